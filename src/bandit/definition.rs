@@ -1,0 +1,161 @@
+//! An experiment's arms and settings: all that a file or `banditctl create` says about it.
+
+use std::collections::{HashMap, HashSet};
+
+use siphasher::sip::SipHasher24;
+
+use super::settings::check_number;
+use super::{Invalid, Options, Policy, Settings, limits};
+use crate::require;
+
+/// A hash of an arm's name. Arms come and go, so nothing that is stored refers to a position.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct ArmId(pub u64);
+
+impl ArmId {
+    pub fn of(name: &str) -> ArmId {
+        ArmId(SipHasher24::new().hash(name.as_bytes()))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Arm {
+    pub id: ArmId,
+    pub name: String,
+    pub payload: String,
+    /// Its weight under [`Policy::Split`].
+    pub weight: f64,
+}
+
+/// Arms and settings that have passed every check.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Definition {
+    arms: Vec<Arm>,
+    settings: Settings,
+}
+
+impl Definition {
+    pub fn new(arms: &[impl AsRef<str>], options: &Options) -> Result<Definition, Invalid> {
+        let mut settings = Settings::default();
+        if options.weights.is_some() {
+            settings.policy = Policy::Split;
+        }
+        Definition { arms: Vec::new(), settings }.with_arms(arms)?.with_options(options)
+    }
+
+    /// Checks arms and settings that were stored.
+    pub fn from_parts(arms: Vec<Arm>, options: &Options) -> Result<Definition, Invalid> {
+        Definition { arms, settings: Settings::default().with(options)? }.checked()
+    }
+
+    pub fn arms(&self) -> &[Arm] {
+        &self.arms
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Fails on the first of `names` that is no arm, and says which arms there are.
+    pub fn check_known(&self, names: &[impl AsRef<str>]) -> Result<(), Invalid> {
+        let known: HashSet<&str> = self.arms.iter().map(|arm| arm.name.as_str()).collect();
+        for name in names.iter().map(AsRef::as_ref) {
+            Invalid::check_name("arm", name)?;
+            require!(known.contains(name), "it has no arm {name:?}; {}", self.arm_list());
+        }
+        Ok(())
+    }
+
+    pub fn with_options(mut self, options: &Options) -> Result<Definition, Invalid> {
+        self.settings = self.settings.with(options)?;
+        if let Some(weights) = &options.weights {
+            self.set_weights(weights)?;
+        }
+        self.check_known(&options.payloads.keys().collect::<Vec<_>>())?;
+        for arm in &mut self.arms {
+            if let Some(payload) = options.payloads.get(&arm.name) {
+                arm.payload.clone_from(payload);
+            }
+        }
+        self.checked()
+    }
+
+    /// Adds arms, each with the mean weight of those that are there.
+    pub fn with_arms(mut self, names: &[impl AsRef<str>]) -> Result<Definition, Invalid> {
+        check_arm_count(self.arms.len() + names.len())?;
+        let total: f64 = self.arms.iter().map(|arm| arm.weight).sum();
+        let weight = if self.arms.is_empty() { 1.0 } else { total / self.arms.len() as f64 };
+        self.arms.extend(names.iter().map(AsRef::as_ref).map(|name| Arm {
+            id: ArmId::of(name),
+            name: name.to_owned(),
+            payload: String::new(),
+            weight,
+        }));
+        self.checked()
+    }
+
+    pub fn without_arms(mut self, names: &[String]) -> Result<Definition, Invalid> {
+        self.check_known(names)?;
+        let removed: HashSet<&String> = names.iter().collect();
+        self.arms.retain(|arm| !removed.contains(&arm.name));
+        self.checked()
+    }
+
+    fn set_weights(&mut self, weights: &[f64]) -> Result<(), Invalid> {
+        require!(
+            weights.len() == self.arms.len(),
+            "there are {} weights for {} arms",
+            weights.len(),
+            self.arms.len()
+        );
+        require!(
+            self.settings.policy == Policy::Split || weights.iter().all(|w| *w == weights[0]),
+            "weights are for the split policy; {} would ignore them",
+            self.settings.policy
+        );
+        for (arm, &weight) in self.arms.iter_mut().zip(weights) {
+            arm.weight = weight;
+        }
+        Ok(())
+    }
+
+    fn checked(self) -> Result<Definition, Invalid> {
+        check_arm_count(self.arms.len())?;
+        let mut names = HashMap::with_capacity(self.arms.len());
+        for Arm { id, name, payload, weight } in &self.arms {
+            Invalid::check_name("arm", name)?;
+            require!(names.insert(id, name).is_none(), "there would be two arms named {name:?}");
+            require!(
+                payload.len() <= limits::PAYLOAD_BYTES,
+                "the payload of arm {name:?} is {} bytes long; the limit is {}",
+                payload.len(),
+                limits::PAYLOAD_BYTES
+            );
+            check_number("a weight", *weight, 0.0, 1e12)?;
+        }
+        require!(self.arms.iter().any(|arm| arm.weight > 0.0), "every weight is 0");
+        let (floor, arms) = (self.settings.floor, self.arms.len());
+        require!(
+            floor * arms as f64 <= 1.0 + 1e-9,
+            "a floor of {floor} for each of {arms} arms is more than all the traffic; \
+             it can be at most 1/{arms}"
+        );
+        Ok(self)
+    }
+
+    fn arm_list(&self) -> String {
+        const SHOWN: usize = 8;
+        let names: Vec<&str> = self.arms.iter().take(SHOWN).map(|arm| arm.name.as_str()).collect();
+        match self.arms.len().saturating_sub(SHOWN) {
+            0 => format!("its arms are {}", names.join(", ")),
+            more => format!("its arms are {} and {more} more", names.join(", ")),
+        }
+    }
+}
+
+fn check_arm_count(count: usize) -> Result<(), Invalid> {
+    require!(count > 0, "an experiment needs at least one arm");
+    require!(count <= limits::ARMS, "that makes {count} arms; the limit is {}", limits::ARMS);
+    Ok(())
+}

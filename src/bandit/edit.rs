@@ -1,0 +1,95 @@
+//! The changes that an operator can make to an experiment.
+
+use std::collections::BTreeMap;
+
+use super::{Evidence, Experiment, Invalid, Options, Tally, Time};
+use crate::require;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Edit {
+    Update(Box<Options>),
+    AddArms {
+        arms: Vec<String>,
+        payload: Option<String>,
+    },
+    RemoveArms(Vec<String>),
+    DisableArms(Vec<String>),
+    EnableArms(Vec<String>),
+    Pin(String),
+    Unpin,
+    /// Forgets all evidence and history.
+    Reset,
+    /// Replaces the history of the named arms.
+    WarmStart(BTreeMap<String, Tally>),
+}
+
+impl Edit {
+    /// Whether this changes what a file would define.
+    pub fn redefines(&self) -> bool {
+        matches!(self, Edit::Update(_) | Edit::AddArms { .. } | Edit::RemoveArms(_))
+    }
+
+    /// The experiment as this edit leaves it.
+    pub fn apply(
+        &self,
+        experiment: &Experiment,
+        evidence: &Evidence,
+        now: Time,
+    ) -> Result<Experiment, Invalid> {
+        let mut next = experiment.clone();
+        match self {
+            Edit::Update(options) => {
+                let reward = experiment.settings().reward;
+                if options.reward.is_some_and(|new| new != reward) {
+                    require!(
+                        evidence.arms.is_empty() && experiment.history.is_empty(),
+                        "its evidence is of {reward} rewards and would mean nothing as another \
+                         kind; reset it first, or create a new experiment"
+                    );
+                    next.generation = next.generation.next(now);
+                }
+                next.definition = next.definition.with_options(options)?;
+            }
+            Edit::AddArms { arms, payload } => {
+                let payloads =
+                    payload.iter().flat_map(|p| arms.iter().map(|a| (a.clone(), p.clone())));
+                let options = Options { payloads: payloads.collect(), ..Options::default() };
+                next.definition = next.definition.with_arms(arms)?.with_options(&options)?;
+            }
+            Edit::RemoveArms(arms) => {
+                next.definition = next.definition.without_arms(arms)?;
+                next.pin.take_if(|(pinned, _)| arms.contains(pinned));
+                for arm in arms {
+                    next.disabled.remove(arm);
+                    next.history.remove(arm);
+                }
+            }
+            Edit::DisableArms(arms) => {
+                next.definition.check_known(arms)?;
+                next.disabled.extend(arms.iter().cloned());
+            }
+            Edit::EnableArms(arms) => {
+                next.definition.check_known(arms)?;
+                for arm in arms {
+                    next.disabled.remove(arm);
+                }
+            }
+            Edit::Pin(arm) => {
+                next.definition.check_known(&[arm])?;
+                require!(!next.disabled.contains(arm), "arm {arm:?} is disabled; enable it first");
+                next.pin = Some((arm.clone(), now));
+            }
+            Edit::Unpin => next.pin = None,
+            Edit::Reset => {
+                next.generation = next.generation.next(now);
+                next.started = now;
+                next.history.clear();
+            }
+            Edit::WarmStart(history) => {
+                next.definition.check_known(&history.keys().collect::<Vec<_>>())?;
+                next.history.extend(history.clone());
+            }
+        }
+        Ok(next)
+    }
+}

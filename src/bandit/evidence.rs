@@ -1,0 +1,167 @@
+//! What an experiment knows: sums per arm, slot and time bucket that add in any order.
+
+use std::collections::BTreeMap;
+
+use super::{ArmId, Bucket, LagBin, Tally, Time};
+
+/// Where in the evidence a [`Tally`] is added.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Key {
+    /// Decisions made at `at`, and their rewards whenever those came. The first slot is 0.
+    Trial { arm: ArmId, slot: u8, at: Time },
+    /// Decisions forced by a pin. They are in the totals but are no trials.
+    Pinned { arm: ArmId },
+    /// How long the tally's `rewards` took.
+    Lag(LagBin),
+    /// Something worth telling an operator happened `decisions` times.
+    Notice(Notice),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Notice {
+    /// A reward came after its window.
+    LateReward,
+    /// `eligible_arms` named an arm that the experiment lacks.
+    UnknownArm,
+    /// `eligible_arms` kept a decision from some arm, so the arms had different audiences.
+    Restricted,
+}
+
+/// How often a [`Notice`] was given, and when last.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Notices {
+    pub count: u64,
+    pub last: Time,
+}
+
+/// One arm's trials in one slot and bucket.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Cell {
+    pub start: Time,
+    pub slot: u8,
+    pub tally: Tally,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ArmEvidence {
+    /// Sorted by start, then slot. Several may lie in one bucket until the next [`Evidence::age`].
+    pub cells: Vec<Cell>,
+    pub pinned: Tally,
+    /// When it was last added to.
+    pub last_active: Time,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Evidence {
+    pub arms: BTreeMap<ArmId, ArmEvidence>,
+    /// Rewards by how long they took, over all arms.
+    pub lags: BTreeMap<LagBin, u64>,
+    pub notices: BTreeMap<Notice, Notices>,
+}
+
+impl Evidence {
+    pub fn add(&mut self, key: Key, tally: &Tally, now: Time) {
+        match key {
+            Key::Trial { arm, slot, at } => {
+                *self.active_arm(arm, now).cell(Bucket::of(at, now).start, slot) += tally;
+            }
+            Key::Pinned { arm } => self.active_arm(arm, now).pinned += tally,
+            Key::Lag(bin) => {
+                let count = self.lags.entry(bin).or_default();
+                *count = count.saturating_add(tally.rewards);
+            }
+            Key::Notice(notice) => {
+                let notices = self.notices.entry(notice).or_default();
+                *notices =
+                    Notices { count: notices.count.saturating_add(tally.decisions), last: now };
+            }
+        }
+    }
+
+    /// Takes back an earlier [`Evidence::add`]. A pod does so once the fleet's totals hold it.
+    pub fn subtract(&mut self, key: Key, tally: &Tally, now: Time) {
+        match key {
+            Key::Trial { arm, slot, at } => {
+                if let Some(arm) = self.arms.get_mut(&arm) {
+                    arm.take_back(at, slot, tally, now);
+                }
+            }
+            Key::Pinned { arm } => {
+                if let Some(arm) = self.arms.get_mut(&arm) {
+                    arm.pinned -= tally;
+                }
+            }
+            Key::Lag(bin) => {
+                self.lags.entry(bin).and_modify(|n| *n = n.saturating_sub(tally.rewards));
+            }
+            Key::Notice(notice) => {
+                let notices = self.notices.entry(notice);
+                notices.and_modify(|n| n.count = n.count.saturating_sub(tally.decisions));
+            }
+        }
+    }
+
+    /// Merges the buckets that are old enough. Afterwards each arm has one cell per bucket and slot.
+    pub fn age(&mut self, now: Time) {
+        for arm in self.arms.values_mut() {
+            arm.age(now);
+        }
+    }
+
+    pub fn notices(&self, notice: Notice) -> Notices {
+        self.notices.get(&notice).copied().unwrap_or_default()
+    }
+
+    fn active_arm(&mut self, arm: ArmId, now: Time) -> &mut ArmEvidence {
+        let arm = self.arms.entry(arm).or_default();
+        arm.last_active = arm.last_active.max(now);
+        arm
+    }
+}
+
+impl ArmEvidence {
+    /// All its live traffic, pinned or not.
+    pub fn total(&self) -> Tally {
+        let mut total = self.pinned;
+        self.cells.iter().for_each(|cell| total += &cell.tally);
+        total
+    }
+
+    fn cell(&mut self, start: Time, slot: u8) -> &mut Tally {
+        let index = match self.cells.last() {
+            Some(last) if (last.start, last.slot) < (start, slot) => Err(self.cells.len()),
+            _ => self.cells.binary_search_by_key(&(start, slot), |cell| (cell.start, cell.slot)),
+        };
+        let index = index.unwrap_or_else(|index| {
+            self.cells.insert(index, Cell { start, slot, tally: Tally::default() });
+            index
+        });
+        &mut self.cells[index].tally
+    }
+
+    fn take_back(&mut self, at: Time, slot: u8, tally: &Tally, now: Time) {
+        // It went into the last cell that starts by `at`, or into one that has since merged with it.
+        self.age(now);
+        let holder = self.cells.iter().rposition(|cell| cell.start <= at && cell.slot == slot);
+        if let Some(index) = holder {
+            self.cells[index].tally -= tally;
+            if self.cells[index].tally.is_empty() {
+                self.cells.remove(index);
+            }
+        }
+    }
+
+    fn age(&mut self, now: Time) {
+        for cell in &mut self.cells {
+            cell.start = Bucket::of(cell.start, now).start;
+        }
+        self.cells.sort_by_key(|cell| (cell.start, cell.slot));
+        self.cells.dedup_by(|cell, kept| {
+            let same = (cell.start, cell.slot) == (kept.start, kept.slot);
+            if same {
+                kept.tally += &cell.tally;
+            }
+            same
+        });
+    }
+}

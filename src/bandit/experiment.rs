@@ -1,0 +1,97 @@
+//! An experiment: its definition, and what operators have done to it since.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use siphasher::sip::SipHasher24;
+
+use super::{Arm, Definition, Invalid, Settings, Tally, Time};
+
+/// A hash of an experiment's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ExperimentId(pub u64);
+
+impl ExperimentId {
+    pub fn of(name: &str) -> ExperimentId {
+        ExperimentId(SipHasher24::new().hash(name.as_bytes()))
+    }
+}
+
+/// One life of an experiment's evidence. A reset, a re-create or an import starts the next.
+///
+/// It is the time at which that life began, raised if need be so that it always grows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Generation(pub u64);
+
+impl Generation {
+    pub const FIRST: Generation = Generation(0);
+    /// What a pod writes into its decisions until it has heard from its fleet.
+    pub const UNKNOWN: Generation = Generation((1 << 48) - 1);
+
+    pub fn next(self, now: Time) -> Generation {
+        Generation(now.0.max(self.0 + 1))
+    }
+}
+
+/// Who defines an experiment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Cli,
+    File,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Experiment {
+    pub name: String,
+    pub definition: Definition,
+    pub source: Source,
+    pub generation: Generation,
+    /// When it was created, or last reset.
+    pub started: Time,
+    /// The arm that everyone is served, and since when.
+    pub pin: Option<(String, Time)>,
+    pub disabled: BTreeSet<String>,
+    /// Trials from before the experiment, by arm. `decisions` is their number.
+    pub history: BTreeMap<String, Tally>,
+}
+
+impl Experiment {
+    pub fn new(name: &str, definition: Definition, now: Time) -> Result<Experiment, Invalid> {
+        Invalid::check_name("experiment", name)?;
+        Ok(Experiment {
+            name: name.to_owned(),
+            definition,
+            source: Source::Cli,
+            generation: Generation::FIRST,
+            started: now,
+            pin: None,
+            disabled: BTreeSet::new(),
+            history: BTreeMap::new(),
+        })
+    }
+
+    pub fn id(&self) -> ExperimentId {
+        ExperimentId::of(&self.name)
+    }
+
+    pub fn arms(&self) -> &[Arm] {
+        self.definition.arms()
+    }
+
+    pub fn settings(&self) -> &Settings {
+        self.definition.settings()
+    }
+
+    pub fn is_enabled(&self, arm: &Arm) -> bool {
+        !self.disabled.contains(&arm.name)
+    }
+
+    /// Takes the definition that a file gives. The pin and the disabled arms stay.
+    pub fn define_from_file(&mut self, definition: &Definition) {
+        if definition.settings().reward != self.settings().reward {
+            self.history.clear();
+        }
+        self.definition = definition.clone();
+        self.source = Source::File;
+    }
+}

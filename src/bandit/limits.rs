@@ -1,0 +1,17 @@
+//! The stated limits. Past one, the refusal is quick and names it.
+
+use std::time::Duration;
+
+pub const EXPERIMENTS: usize = 10_000;
+pub const ARMS: usize = 10_000;
+pub const SLOTS: usize = 100;
+pub const BATCH: usize = 1_000;
+pub const NAME_BYTES: usize = 128;
+pub const PAYLOAD_BYTES: usize = 4096;
+/// For a `unit_id` or an `event_id`.
+pub const ID_BYTES: usize = 1024;
+pub const REWARD: f64 = 1e12;
+pub const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
+pub const LONGEST_WINDOW: Duration = Duration::from_secs(90 * 86_400);
+/// For `sticky_for` and `half_life`.
+pub const LONGEST_SPAN: Duration = Duration::from_secs(3650 * 86_400);

@@ -1,0 +1,37 @@
+//! What a bandit knows and how it decides, as pure functions.
+//!
+//! Nothing here reads a clock, takes a lock or does I/O: time and chance are handed in. The
+//! server, the fleet and the simulator all run this code.
+
+mod definition;
+mod edit;
+mod evidence;
+mod experiment;
+mod invalid;
+pub mod limits;
+mod posterior;
+mod reward;
+mod settings;
+mod tally;
+mod time;
+
+pub use definition::{Arm, ArmId, Definition};
+pub use edit::Edit;
+pub use evidence::{ArmEvidence, Cell, Evidence, Key, Notice, Notices};
+pub use experiment::{Experiment, ExperimentId, Generation, Source};
+pub use invalid::Invalid;
+pub use posterior::Posterior;
+pub use reward::{Reward, RewardKind};
+pub use settings::{Options, Policy, Settings, Span};
+pub use tally::Tally;
+pub use time::{Bucket, LagBin, Time};
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+pub(crate) fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,90 @@
+//! Sums that add in any order.
+
+use std::ops::{AddAssign, SubAssign};
+
+use twofloat::TwoFloat;
+
+/// Some decisions and what they earned.
+///
+/// The sums carry 106 bits, so the variance of values near 1e9 that differ by 1 survives the
+/// subtraction in [`Tally::spread`].
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Tally {
+    pub decisions: u64,
+    /// Decisions with a stored report. Where silence is zero, a reported zero is not stored.
+    pub rewards: u64,
+    pub sum: TwoFloat,
+    pub squares: TwoFloat,
+}
+
+impl Tally {
+    pub fn of_decisions(decisions: u64) -> Tally {
+        Tally { decisions, ..Tally::default() }
+    }
+
+    /// The first reward of a decision.
+    pub fn of_reward(value: f64) -> Tally {
+        let squares = TwoFloat::new_mul(value, value);
+        Tally { decisions: 0, rewards: 1, sum: value.into(), squares }
+    }
+
+    /// A further order for a decision that has earned `so_far`: one value grows, none is added.
+    pub fn of_top_up(value: f64, so_far: f64) -> Tally {
+        let squares = TwoFloat::new_add(2.0 * so_far, value) * value;
+        Tally { decisions: 0, rewards: 0, sum: value.into(), squares }
+    }
+
+    /// `count` reported decisions with this mean, and this sum of squared deviations from it.
+    pub fn of_values(count: u64, mean: f64, spread: f64) -> Tally {
+        let sum = TwoFloat::new_mul(count as f64, mean);
+        Tally { decisions: count, rewards: count, sum, squares: sum * mean + spread }
+    }
+
+    /// The sum of squared deviations from the mean of `count` values: those stored, and zeros.
+    pub fn spread(&self, count: f64) -> f64 {
+        if count > 0.0 { (self.squares - self.sum * self.sum / count).hi().max(0.0) } else { 0.0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.decisions == 0 && self.rewards == 0 && self.sum.hi() == 0.0
+    }
+}
+
+impl AddAssign<&Tally> for Tally {
+    fn add_assign(&mut self, other: &Tally) {
+        self.decisions = self.decisions.saturating_add(other.decisions);
+        self.rewards = self.rewards.saturating_add(other.rewards);
+        self.sum += other.sum;
+        self.squares += other.squares;
+    }
+}
+
+impl SubAssign<&Tally> for Tally {
+    fn sub_assign(&mut self, other: &Tally) {
+        self.decisions = self.decisions.saturating_sub(other.decisions);
+        self.rewards = self.rewards.saturating_sub(other.rewards);
+        self.sum -= other.sum;
+        self.squares -= other.squares;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_values_that_differ_by_one_keep_their_variance() {
+        let mut tally = Tally::default();
+        for i in 0..100_000 {
+            tally += &Tally::of_reward(1e9 + f64::from(i % 2));
+        }
+        assert!((tally.spread(1e5) / 1e5 - 0.25).abs() < 1e-9);
+    }
+
+    #[test]
+    fn two_orders_are_one_value() {
+        let mut tally = Tally::of_reward(5.0);
+        tally += &Tally::of_top_up(500.0, 5.0);
+        assert_eq!(tally, Tally::of_reward(505.0));
+    }
+}

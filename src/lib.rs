@@ -1,0 +1,4 @@
+//! A sidecar that makes multi-armed-bandit decisions.
+
+pub mod bandit;
+pub mod proto;

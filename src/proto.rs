@@ -1,0 +1,8 @@
+//! The messages, clients and servers generated from `proto/`.
+
+#![allow(clippy::doc_overindented_list_items)]
+
+tonic::include_proto!("bandit.v1");
+
+/// The protos as a `FileDescriptorSet`, for reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
