@@ -6,10 +6,19 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
     let mut compiler = protox::Compiler::new(["proto"])?;
     compiler.include_source_info(true).include_imports(true);
-    compiler.open_files(["bandit/v1/bandit.proto"])?;
+    compiler.open_files(["bandit/v1/bandit.proto", "bandit/v1/admin.proto"])?;
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
-    tonic_prost_build::configure().compile_fds(compiler.file_descriptor_set())?;
+    // The replies are also what `banditctl -o json` prints.
+    tonic_prost_build::configure()
+        .btree_map(".")
+        .bytes(".")
+        .type_attribute(".", "#[derive(serde::Serialize)]")
+        .field_attribute("InspectResponse.settings", "#[serde(flatten)]")
+        .field_attribute("InspectResponse.now_ms", "#[serde(skip)]")
+        .field_attribute("InspectResponse.plot", "#[serde(skip)]")
+        .field_attribute("chunk", "#[serde(skip)]")
+        .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

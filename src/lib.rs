@@ -1,4 +1,5 @@
 //! A sidecar that makes multi-armed-bandit decisions.
 
 pub mod bandit;
+pub mod experiments_file;
 pub mod proto;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Evidence, Experiment, Invalid, Options, Tally, Time};
+use super::{Evidence, Experiment, History, Invalid, Options, Time};
 use crate::require;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -20,7 +20,7 @@ pub enum Edit {
     /// Forgets all evidence and history.
     Reset,
     /// Replaces the history of the named arms.
-    WarmStart(BTreeMap<String, Tally>),
+    WarmStart(BTreeMap<String, History>),
 }
 
 impl Edit {
@@ -87,7 +87,12 @@ impl Edit {
             }
             Edit::WarmStart(history) => {
                 next.definition.check_known(&history.keys().collect::<Vec<_>>())?;
-                next.history.extend(history.clone());
+                for (arm, history) in history {
+                    let tally = history.tally(experiment.settings().reward);
+                    let tally = tally.map_err(|cause| Invalid(format!("arm {arm:?}: {cause}")))?;
+                    next.history.insert(arm.clone(), tally);
+                }
+                next.history.retain(|_, tally| !tally.is_empty());
             }
         }
         Ok(next)

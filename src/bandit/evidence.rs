@@ -108,6 +108,11 @@ impl Evidence {
         }
     }
 
+    /// Frees all that is known about the arms that `keep` turns down.
+    pub fn retain_arms(&mut self, keep: impl Fn(ArmId, &ArmEvidence) -> bool) {
+        self.arms.retain(|id, arm| keep(*id, arm));
+    }
+
     pub fn notices(&self, notice: Notice) -> Notices {
         self.notices.get(&notice).copied().unwrap_or_default()
     }

@@ -11,6 +11,8 @@ pub const PAYLOAD_BYTES: usize = 4096;
 /// For a `unit_id` or an `event_id`.
 pub const ID_BYTES: usize = 1024;
 pub const REWARD: f64 = 1e12;
+/// For one arm's warm start.
+pub const PAST_TRIALS: u64 = 1_000_000_000_000;
 pub const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
 pub const LONGEST_WINDOW: Duration = Duration::from_secs(90 * 86_400);
 /// For `sticky_for` and `half_life`.
