@@ -3,13 +3,18 @@
 //! Nothing here reads a clock, takes a lock or does I/O: time and chance are handed in. The
 //! server, the fleet and the simulator all run this code.
 
+mod chooser;
 mod definition;
 mod edit;
+mod estimate;
 mod evidence;
 mod experiment;
+mod fit;
 mod history;
 mod invalid;
+mod learner;
 pub mod limits;
+mod policy;
 mod posterior;
 mod reward;
 pub mod sampling;
@@ -17,12 +22,15 @@ mod settings;
 mod tally;
 mod time;
 
+pub use chooser::{Chooser, Method};
 pub use definition::{Arm, ArmId, Definition};
 pub use edit::Edit;
+pub use estimate::{Change, Estimate, Estimates, estimate};
 pub use evidence::{ArmEvidence, Cell, Evidence, Key, Notice, Notices};
 pub use experiment::{Experiment, ExperimentId, Generation, Source};
 pub use history::History;
 pub use invalid::Invalid;
+pub use learner::Learner;
 pub use posterior::Posterior;
 pub use reward::{Reward, RewardKind};
 pub use sampling::Chance;

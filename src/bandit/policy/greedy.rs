@@ -1,0 +1,49 @@
+//! Greedy, and its two ways to explore: epsilon-greedy and UCB1 (Auer, Cesa-Bianchi and Fischer 2002).
+
+use rand::RngExt;
+
+use super::positions;
+use crate::bandit::Chance;
+use crate::bandit::fit::{Pool, Sums};
+use crate::bandit::sampling::Among;
+
+#[derive(Debug, Clone)]
+pub struct Greedy {
+    epsilon: f64,
+    ucb_c: f64,
+    /// With those that wait for a report, or all traffic before the first would go to one arm.
+    decisions: Vec<f64>,
+}
+
+impl Greedy {
+    pub fn new(arms: usize, epsilon: f64, ucb_c: f64) -> Greedy {
+        Greedy { epsilon, ucb_c, decisions: vec![0.0; arms] }
+    }
+
+    pub fn learn(&mut self, arm: usize, sums: &Sums, pool: &Pool) -> f64 {
+        self.decisions[arm] = sums.decisions();
+        pool.merit(sums.mean().unwrap_or(pool.unreported()))
+    }
+
+    pub fn score(
+        &self,
+        among: Among,
+        means: &[f64],
+        waiting: impl Fn(usize) -> u64,
+        chance: &mut Chance,
+    ) {
+        let arms = || positions(among, means.len());
+        if self.epsilon > 0.0 && chance.random::<f64>() < self.epsilon {
+            // Ties fall at random.
+            return chance.set_scores(arms().map(|_| 0.0));
+        }
+        chance.set_scores(arms().map(|arm| self.decisions[arm] + waiting(arm) as f64));
+        let counts = chance.scores();
+        let width = self.ucb_c * counts.iter().sum::<f64>().max(1.0).ln().sqrt();
+        for (score, arm) in counts.iter_mut().zip(arms()) {
+            // An arm whose last try a half-life has discounted away is untried again.
+            let untried = *score < 0.5;
+            *score = if untried { f64::INFINITY } else { means[arm] + width / score.sqrt() };
+        }
+    }
+}

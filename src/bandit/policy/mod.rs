@@ -1,0 +1,65 @@
+//! The policies. Each gives every arm a score, and the largest scores are served.
+
+mod greedy;
+mod split;
+mod thompson;
+
+use greedy::Greedy;
+use split::Split;
+use thompson::Thompson;
+
+use super::fit::{Pool, Sums};
+use super::sampling::Among;
+use super::{Chance, Experiment, Policy};
+
+/// A policy's figures for each arm.
+#[derive(Debug, Clone)]
+pub enum Rule {
+    Split(Split),
+    Greedy(Greedy),
+    Thompson(Thompson),
+}
+
+impl Rule {
+    pub fn new(experiment: &Experiment) -> Rule {
+        let (arms, settings) = (experiment.arms(), experiment.settings());
+        match settings.policy {
+            Policy::Split => Rule::Split(Split::new(arms)),
+            Policy::Greedy => Rule::Greedy(Greedy::new(arms.len(), 0.0, 0.0)),
+            Policy::EpsilonGreedy => Rule::Greedy(Greedy::new(arms.len(), settings.epsilon, 0.0)),
+            Policy::Ucb => Rule::Greedy(Greedy::new(arms.len(), 0.0, settings.ucb_c)),
+            Policy::Thompson | Policy::Auto => {
+                Rule::Thompson(Thompson::new(arms.len(), settings.reward))
+            }
+        }
+    }
+
+    /// Takes in an arm's sums, and returns its expected score.
+    pub fn learn(&mut self, arm: usize, sums: &Sums, pool: &Pool) -> f64 {
+        match self {
+            Rule::Split(_) => pool.merit(sums.mean().unwrap_or(pool.mean)),
+            Rule::Greedy(greedy) => greedy.learn(arm, sums, pool),
+            Rule::Thompson(thompson) => thompson.learn(arm, sums, pool),
+        }
+    }
+
+    /// Leaves a score for each of the arms in `chance`.
+    pub fn score(
+        &self,
+        among: Among,
+        means: &[f64],
+        waiting: impl Fn(usize) -> u64,
+        chance: &mut Chance,
+    ) {
+        match self {
+            Rule::Split(split) => split.score(among, chance),
+            Rule::Greedy(greedy) => greedy.score(among, means, waiting, chance),
+            Rule::Thompson(thompson) => thompson.score(among, chance),
+        }
+    }
+}
+
+/// The positions of the arms to score, out of `len`.
+fn positions(among: Among, len: usize) -> impl Iterator<Item = usize> {
+    (0..among.map_or(len, <[_]>::len)).map(move |index| super::chooser::position(among, index))
+}

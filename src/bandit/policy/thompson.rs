@@ -1,0 +1,44 @@
+//! Thompson sampling: a draw from each arm's ordinary posterior.
+
+use crate::bandit::fit::{Pool, Sums};
+use crate::bandit::sampling::{Among, Betas, Students};
+use crate::bandit::{Chance, Posterior, RewardKind};
+
+#[derive(Debug, Clone)]
+pub enum Thompson {
+    Rates(Betas),
+    Amounts(Students),
+}
+
+impl Thompson {
+    pub fn new(arms: usize, reward: RewardKind) -> Thompson {
+        if reward.is_binary() {
+            Thompson::Rates(Betas::new(arms))
+        } else {
+            Thompson::Amounts(Students::new(arms))
+        }
+    }
+
+    pub fn learn(&mut self, arm: usize, sums: &Sums, pool: &Pool) -> f64 {
+        let posterior = pool.posterior(sums);
+        let merit = pool.merit(posterior.mean());
+        match (self, posterior) {
+            (Thompson::Rates(betas), Posterior::Beta { alpha, beta }) => {
+                betas.set(arm, alpha, beta);
+            }
+            (Thompson::Amounts(students), Posterior::Student { scale, freedom, .. }) => {
+                students.set(arm, merit, scale / pool.unit(), freedom);
+            }
+            // The kind of reward decides both.
+            _ => {}
+        }
+        merit
+    }
+
+    pub fn score(&self, among: Among, chance: &mut Chance) {
+        match self {
+            Thompson::Rates(betas) => betas.draw(among, chance),
+            Thompson::Amounts(students) => students.draw(among, chance),
+        }
+    }
+}
