@@ -2,8 +2,7 @@
 
 use std::convert::Infallible;
 
-use rand::{RngExt, SeedableRng, TryRng};
-use rand_distr::StandardNormal;
+use rand::{SeedableRng, TryRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 /// The same seed gives the same draws on every CPU.
@@ -11,14 +10,21 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 pub struct Chance {
     pub(super) rng: Xoshiro256PlusPlus,
     pub(super) scores: Vec<f64>,
+    pub(super) factors: Vec<f64>,
+    pub(super) heights: Vec<i64>,
     pub(super) ranking: Vec<usize>,
-    normals: Vec<f32>,
 }
 
 impl Chance {
     pub fn seeded(seed: u64) -> Self {
         let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        Self { rng, scores: Vec::new(), ranking: Vec::new(), normals: Vec::new() }
+        Self {
+            rng,
+            scores: Vec::new(),
+            factors: Vec::new(),
+            heights: Vec::new(),
+            ranking: Vec::new(),
+        }
     }
 
     /// Starts over as [`Chance::seeded`] would, but keeps the scratch space.
@@ -35,13 +41,6 @@ impl Chance {
     pub fn set_scores(&mut self, scores: impl IntoIterator<Item = f64>) {
         self.scores.clear();
         self.scores.extend(scores);
-    }
-
-    /// The scores, and a fresh standard normal for each.
-    pub fn scores_with_normals(&mut self) -> (&mut [f64], &[f32]) {
-        self.normals.resize(self.scores.len(), 0.0);
-        self.normals.fill_with(|| self.rng.sample(StandardNormal));
-        (&mut self.scores, &self.normals)
     }
 }
 

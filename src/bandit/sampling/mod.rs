@@ -2,19 +2,27 @@
 //!
 //! A decision takes two steps. [`Betas::draw`] or [`Students::draw`] leaves one score for each arm
 //! in a [`Chance`]; then [`Chance::best`] or [`Chance::top`] picks among them.
+//!
+//! The draws are plain arithmetic without branches, which the compiler turns into SIMD of each
+//! width; the CPU's widest is picked at run time. They use no fused multiply-add and no
+//! approximate instruction, so every width gives the same bits.
 
 mod beta;
 mod chance;
-mod normal;
+mod gamma;
+mod lognormal;
+mod math;
+mod noise;
 mod select;
+mod student;
+mod table;
+#[cfg(test)]
+mod tests;
 
 pub use beta::Betas;
 pub use chance::Chance;
-pub use normal::{LogNormals, Students};
+pub use lognormal::LogNormals;
+pub use student::Students;
 
 /// The arms to draw for, by position, or `None` for all. Scores come in the same order.
 pub type Among<'a> = Option<&'a [usize]>;
-
-fn positions(among: Among, len: usize) -> impl Iterator<Item = usize> {
-    (0..among.map_or(len, <[_]>::len)).map(move |i| among.map_or(i, |arms| arms[i]))
-}

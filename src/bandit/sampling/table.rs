@@ -1,0 +1,143 @@
+//! The parameters of many arms, laid out for SIMD, and the loop that draws from them.
+
+use std::marker::PhantomData;
+
+use multiversion::multiversion;
+use rand::Rng;
+
+use super::Among;
+use super::noise::{Noise, noise};
+
+/// Arms are drawn this many at a time on every CPU, so that all use the same random numbers.
+const LANES: usize = 16;
+
+/// A kind of distribution, as a rule that turns noise into a deviation.
+pub trait Family {
+    /// The deviation, and whether it stands. It must not branch.
+    fn quick(terms: [f32; 4], noise: Noise) -> (f32, bool);
+
+    /// The deviation where the quick one did not stand.
+    fn careful(shapes: [f64; 2], noise: Noise, rng: &mut impl Rng) -> f64;
+}
+
+/// One arm, whose draw is `centre + spread * deviation`. Only the deviation is an `f32`, so a
+/// posterior that is narrow beside its mean keeps its digits.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Row {
+    pub centre: f64,
+    pub spread: f64,
+    pub terms: [f32; 4],
+    pub shapes: [f64; 2],
+}
+
+#[derive(Debug, Clone, Default)]
+#[repr(align(64))]
+struct Block {
+    centre: [f64; LANES],
+    spread: [f64; LANES],
+    terms: [[f32; LANES]; 4],
+}
+
+#[derive(Debug, Clone)]
+pub struct Table<F> {
+    blocks: Vec<Block>,
+    shapes: Vec<[f64; 2]>,
+    family: PhantomData<F>,
+}
+
+impl<F: Family> Table<F> {
+    pub fn new(len: usize, row: Row) -> Self {
+        let block = Block {
+            centre: [row.centre; LANES],
+            spread: [row.spread; LANES],
+            terms: row.terms.map(|term| [term; LANES]),
+        };
+        let blocks = vec![block; len.div_ceil(LANES)];
+        Self { blocks, shapes: vec![row.shapes; len], family: PhantomData }
+    }
+
+    #[inline]
+    pub fn set(&mut self, arm: usize, row: Row) {
+        let (block, lane) = (&mut self.blocks[arm / LANES], arm % LANES);
+        block.centre[lane] = row.centre;
+        block.spread[lane] = row.spread;
+        for (column, term) in block.terms.iter_mut().zip(row.terms) {
+            column[lane] = term;
+        }
+        self.shapes[arm] = row.shapes;
+    }
+
+    /// Replaces `draws` with one for each arm.
+    pub fn draw(&self, among: Among, rng: &mut impl Rng, draws: &mut Vec<f64>) {
+        let len = among.map_or(self.shapes.len(), <[_]>::len);
+        draws.resize(len.next_multiple_of(LANES), 0.0);
+        let (chunks, _) = draws.as_chunks_mut();
+        match among {
+            None => {
+                for ((block, shapes), out) in
+                    self.blocks.iter().zip(self.shapes.chunks(LANES)).zip(chunks)
+                {
+                    block.draw::<F>(shapes.len(), |lane| shapes[lane], rng, out);
+                }
+            }
+            Some(arms) => {
+                for (arms, out) in arms.chunks(LANES).zip(chunks) {
+                    self.gather(arms).draw::<F>(
+                        arms.len(),
+                        |lane| self.shapes[arms[lane]],
+                        rng,
+                        out,
+                    );
+                }
+            }
+        }
+        draws.truncate(len);
+    }
+
+    fn gather(&self, arms: &[usize]) -> Block {
+        let mut gathered = Block::default();
+        for (lane, arm) in (0..LANES).zip(arms) {
+            let (block, from) = (&self.blocks[arm / LANES], arm % LANES);
+            gathered.centre[lane] = block.centre[from];
+            gathered.spread[lane] = block.spread[from];
+            for (to, column) in gathered.terms.iter_mut().zip(&block.terms) {
+                to[lane] = column[from];
+            }
+        }
+        gathered
+    }
+}
+
+impl Block {
+    /// Draws for the first `len` lanes: all at once, then one by one where that left a doubt.
+    #[inline]
+    fn draw<F: Family>(
+        &self,
+        len: usize,
+        shapes: impl Fn(usize) -> [f64; 2],
+        rng: &mut impl Rng,
+        out: &mut [f64; LANES],
+    ) {
+        let seed = rng.next_u64();
+        let mut doubts = draw_quickly::<F>(self, seed, out) & ((1 << len) - 1);
+        while doubts != 0 {
+            let lane = doubts.trailing_zeros() as usize;
+            let deviation = F::careful(shapes(lane), noise(seed, lane), rng);
+            out[lane] = self.centre[lane] + self.spread[lane] * deviation;
+            doubts &= doubts - 1;
+        }
+    }
+}
+
+/// Returns a bit for each lane whose draw does not stand.
+#[multiversion(targets = "simd")]
+fn draw_quickly<F: Family>(block: &Block, seed: u64, out: &mut [f64; LANES]) -> u32 {
+    let mut doubts = 0;
+    for (lane, out) in out.iter_mut().enumerate() {
+        let [a, b, c, d] = &block.terms;
+        let (deviation, stands) = F::quick([a[lane], b[lane], c[lane], d[lane]], noise(seed, lane));
+        *out = block.centre[lane] + block.spread[lane] * f64::from(deviation);
+        doubts |= u32::from(!stands) << lane;
+    }
+    doubts
+}
