@@ -4,7 +4,9 @@
 //! server, the fleet and the simulator all run this code.
 
 mod chooser;
+pub mod analysis;
 mod definition;
+mod distribution;
 mod edit;
 mod estimate;
 mod evidence;
@@ -24,6 +26,7 @@ mod time;
 
 pub use chooser::{Chooser, Method};
 pub use definition::{Arm, ArmId, Definition};
+pub use distribution::Distribution;
 pub use edit::Edit;
 pub use estimate::{Change, Estimate, Estimates, estimate};
 pub use evidence::{ArmEvidence, Cell, Evidence, Key, Notice, Notices};
