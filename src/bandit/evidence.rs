@@ -1,8 +1,9 @@
 //! What an experiment knows: sums per arm, slot and time bucket that add in any order.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use super::{ArmId, Bucket, LagBin, Tally, Time};
+use super::{ArmId, Bucket, Carried, LagBin, RewardKind, Tally, Time};
 
 /// Where in the evidence a [`Tally`] is added.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -57,13 +58,15 @@ pub struct Evidence {
     /// Rewards by how long they took, over all arms.
     pub lags: BTreeMap<LagBin, u64>,
     pub notices: BTreeMap<Notice, Notices>,
+    /// Unlike the rest, this depends on when the buckets merged, and does not add.
+    pub carried: Carried,
 }
 
 impl Evidence {
     pub fn add(&mut self, key: Key, tally: &Tally, now: Time) {
         match key {
             Key::Trial { arm, slot, at } => {
-                *self.active_arm(arm, now).cell(Bucket::of(at, now).start, slot) += tally;
+                *self.active_arm(arm, now).cell(at, slot, now) += tally;
             }
             Key::Pinned { arm } => self.active_arm(arm, now).pinned += tally,
             Key::Lag(bin) => {
@@ -79,11 +82,11 @@ impl Evidence {
     }
 
     /// Takes back an earlier [`Evidence::add`]. A pod does so once the fleet's totals hold it.
-    pub fn subtract(&mut self, key: Key, tally: &Tally, now: Time) {
+    pub fn subtract(&mut self, key: Key, tally: &Tally, _now: Time) {
         match key {
             Key::Trial { arm, slot, at } => {
                 if let Some(arm) = self.arms.get_mut(&arm) {
-                    arm.take_back(at, slot, tally, now);
+                    arm.take_back(at, slot, tally);
                 }
             }
             Key::Pinned { arm } => {
@@ -102,7 +105,8 @@ impl Evidence {
     }
 
     /// Merges the buckets that are old enough. Afterwards each arm has one cell per bucket and slot.
-    pub fn age(&mut self, now: Time) {
+    pub fn age(&mut self, kind: RewardKind, now: Time) {
+        self.carried.note_merges(&self.arms, kind, now);
         for arm in self.arms.values_mut() {
             arm.age(now);
         }
@@ -111,6 +115,9 @@ impl Evidence {
     /// Frees all that is known about the arms that `keep` turns down.
     pub fn retain_arms(&mut self, keep: impl Fn(ArmId, &ArmEvidence) -> bool) {
         self.arms.retain(|id, arm| keep(*id, arm));
+        self.carried
+            .pairs
+            .retain(|(a, b), _| self.arms.contains_key(a) && self.arms.contains_key(b));
     }
 
     pub fn notices(&self, notice: Notice) -> Notices {
@@ -132,23 +139,35 @@ impl ArmEvidence {
         total
     }
 
-    fn cell(&mut self, start: Time, slot: u8) -> &mut Tally {
-        let index = match self.cells.last() {
-            Some(last) if (last.start, last.slot) < (start, slot) => Err(self.cells.len()),
-            _ => self.cells.binary_search_by_key(&(start, slot), |cell| (cell.start, cell.slot)),
+    /// The cells that start within `span`.
+    pub fn cells_in(&self, span: &Range<Time>) -> &[Cell] {
+        let before = |time| self.cells.partition_point(|cell| cell.start < time);
+        self.cells.get(before(span.start)..before(span.end)).unwrap_or_default()
+    }
+
+    /// The last cell of a slot that starts from `earliest` to `at`.
+    fn holder(&self, earliest: Time, at: Time, slot: u8) -> Option<usize> {
+        let end = match self.cells.last() {
+            Some(last) if last.start <= at => self.cells.len(),
+            _ => self.cells.partition_point(|cell| cell.start <= at),
         };
-        let index = index.unwrap_or_else(|index| {
+        let mut candidates = (0..end).rev().take_while(|&i| self.cells[i].start >= earliest);
+        candidates.find(|&i| self.cells[i].slot == slot)
+    }
+
+    /// A reward joins its decision, even in a cell that is due to merge.
+    fn cell(&mut self, at: Time, slot: u8, now: Time) -> &mut Tally {
+        let start = Bucket::of(at, now).start;
+        let index = self.holder(start, at, slot).unwrap_or_else(|| {
+            let index = self.cells.partition_point(|cell| (cell.start, cell.slot) < (start, slot));
             self.cells.insert(index, Cell { start, slot, tally: Tally::default() });
             index
         });
         &mut self.cells[index].tally
     }
 
-    fn take_back(&mut self, at: Time, slot: u8, tally: &Tally, now: Time) {
-        // It went into the last cell that starts by `at`, or into one that has since merged with it.
-        self.age(now);
-        let holder = self.cells.iter().rposition(|cell| cell.start <= at && cell.slot == slot);
-        if let Some(index) = holder {
+    fn take_back(&mut self, at: Time, slot: u8, tally: &Tally) {
+        if let Some(index) = self.holder(Time(0), at, slot) {
             self.cells[index].tally -= tally;
             if self.cells[index].tally.is_empty() {
                 self.cells.remove(index);

@@ -79,7 +79,7 @@ impl Learner {
     }
 
     fn refit(&mut self, now: Time) {
-        self.evidence.age(now);
+        self.evidence.age(self.settings.reward, now);
         self.sums = fit::sums(&self.subjects, &self.settings, self.started, &self.evidence, now);
         self.pool = Pool::of(&self.sums, &self.settings);
         self.fitted = now;

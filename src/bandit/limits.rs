@@ -4,6 +4,8 @@ use std::time::Duration;
 
 pub const EXPERIMENTS: usize = 10_000;
 pub const ARMS: usize = 10_000;
+/// Above this many arms, pairs are not compared and no winner is proven.
+pub const COMPARED_ARMS: usize = 32;
 pub const SLOTS: usize = 100;
 pub const BATCH: usize = 1_000;
 pub const NAME_BYTES: usize = 128;

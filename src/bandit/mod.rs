@@ -3,8 +3,9 @@
 //! Nothing here reads a clock, takes a lock or does I/O: time and chance are handed in. The
 //! server, the fleet and the simulator all run this code.
 
-mod chooser;
 pub mod analysis;
+mod chooser;
+mod comparison;
 mod definition;
 mod distribution;
 mod edit;
@@ -25,6 +26,7 @@ mod tally;
 mod time;
 
 pub use chooser::{Chooser, Method};
+pub use comparison::{Carried, Comparison};
 pub use definition::{Arm, ArmId, Definition};
 pub use distribution::Distribution;
 pub use edit::Edit;

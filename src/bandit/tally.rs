@@ -4,6 +4,8 @@ use std::ops::{AddAssign, SubAssign};
 
 use twofloat::TwoFloat;
 
+use super::RewardKind;
+
 /// Some decisions and what they earned.
 ///
 /// The sums carry 106 bits, so the variance of values near 1e9 that differ by 1 survives the
@@ -43,6 +45,11 @@ impl Tally {
     /// The sum of squared deviations from the mean of `count` values: those stored, and zeros.
     pub fn spread(&self, count: f64) -> f64 {
         if count > 0.0 { (self.squares - self.sum * self.sum / count).hi().max(0.0) } else { 0.0 }
+    }
+
+    /// A reward can outrun or outlive its decision's count.
+    pub fn trials(&self, kind: RewardKind) -> u64 {
+        if kind.silence_is_zero() { self.decisions.max(self.rewards) } else { self.rewards }
     }
 
     pub fn is_empty(&self) -> bool {

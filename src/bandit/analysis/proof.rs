@@ -1,0 +1,87 @@
+//! Whether one arm is proven better than another, for someone who may stop at any look.
+//!
+//! If two arms are equal, the lead of one over the other is a martingale whatever the traffic
+//! does. A normal mixture (Robbins 1970) gives a curve that it ever crosses with a small chance.
+//! Using the larger of its expected and observed variance keeps that true of skewed rewards
+//! (Delyon 2009).
+
+use crate::bandit::comparison::Pairs;
+use crate::bandit::{ArmId, Evidence, Experiment, Notice, RewardKind, Tally, limits};
+
+/// The chance of ever naming a wrong winner.
+const ERROR_RATE: f64 = 0.05;
+/// Where the curve is tightest, in squared typical rewards: at some hundreds of conversions.
+const MIXTURE: f64 = 10.0;
+
+/// Why no winner can be proven, however long the experiment runs as it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Obstacle {
+    /// `eligible_arms` gave the arms different audiences.
+    Audiences,
+    TooManyArms,
+}
+
+/// The arms of an experiment, compared in pairs.
+pub struct Proof {
+    pairs: Pairs,
+    /// -1 where lower is better.
+    sign: f64,
+    mixture: f64,
+    /// The chance of a false crossing that each arm is allowed.
+    error_rate: f64,
+}
+
+impl Proof {
+    pub fn of(experiment: &Experiment, evidence: &Evidence) -> Result<Proof, Obstacle> {
+        if experiment.arms().len().max(evidence.arms.len()) > limits::COMPARED_ARMS {
+            return Err(Obstacle::TooManyArms);
+        }
+        let mut total = Tally::default();
+        evidence.arms.values().for_each(|arm| total += &arm.total());
+        // So few that they are lost in the noise, such as an operator's own tries, do no harm.
+        let restricted = evidence.notices(Notice::Restricted).count as f64;
+        if restricted > 0.1 * (total.decisions as f64).sqrt() {
+            return Err(Obstacle::Audiences);
+        }
+        experiment.history.values().for_each(|history| total += history);
+        let history = experiment.history.iter().map(|(arm, tally)| (ArmId::of(arm), *tally));
+        let settings = experiment.settings();
+        Ok(Proof {
+            pairs: evidence.carried.compare(&evidence.arms, history.collect(), settings.reward),
+            sign: if settings.minimize { -1.0 } else { 1.0 },
+            mixture: MIXTURE * typical_square(&total, settings.reward),
+            // Disabled arms count, or disabling the unlucky ones would lower the bar.
+            error_rate: ERROR_RATE / experiment.arms().len() as f64,
+        })
+    }
+
+    pub fn beats(&self, arm: ArmId, rival: ArmId) -> bool {
+        let (lead, variance) = self.lead(arm, rival);
+        let widened = variance + self.mixture;
+        let odds = (widened / self.mixture).ln() - 2.0 * (2.0 * self.error_rate).ln();
+        lead > (widened * odds).sqrt()
+    }
+
+    /// Whether `arm` is two standard errors ahead, which is a hint and no proof.
+    pub fn is_ahead(&self, arm: ArmId, rival: ArmId) -> bool {
+        let (lead, variance) = self.lead(arm, rival);
+        lead > 2.0 * variance.sqrt()
+    }
+
+    fn lead(&self, arm: ArmId, rival: ArmId) -> (f64, f64) {
+        let pair = self.pairs.get(&(arm.min(rival), arm.max(rival))).copied().unwrap_or_default();
+        let sign = if arm < rival { self.sign } else { -self.sign };
+        (sign * pair.lead, pair.expected.max(pair.observed).max(0.0))
+    }
+}
+
+/// What frees the curve of the reward's scale. A fair coin's variance is a quarter of its range.
+fn typical_square(total: &Tally, kind: RewardKind) -> f64 {
+    let rewards = total.rewards.max(1) as f64;
+    let square = match kind {
+        RewardKind::Conversion | RewardKind::PassFail => 1.0,
+        RewardKind::Revenue => total.squares.hi() / rewards,
+        RewardKind::Score => 4.0 * total.spread(rewards) / rewards,
+    };
+    if square > 0.0 { square } else { 1.0 }
+}
