@@ -1,0 +1,8 @@
+//! What is measured. Each row starts its own servers.
+
+pub mod admin;
+pub mod choose;
+pub mod footprint;
+pub mod latency;
+pub mod report;
+pub mod units;

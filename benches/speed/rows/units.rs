@@ -1,0 +1,59 @@
+//! Decisions that are remembered for a `unit_id`.
+
+use std::cell::{Cell, RefCell};
+
+use anyhow::Result;
+use banditd::bandit::{Chance, limits};
+use banditd::proto::{ChooseBatchRequest, ChooseRequest};
+use rand::RngExt;
+
+use crate::OPTIONS;
+use crate::load::{Callers, Until, interleaved};
+use crate::sidecar::{Mode, Sidecar};
+use crate::table::{Figures, Tables, Target, Unit, whole};
+use crate::workload::{self, NAME};
+
+pub async fn targets(tables: &mut Tables) -> Result<()> {
+    let units = OPTIONS.units as usize;
+    for mode in [Mode::Alone, Mode::Fleet] {
+        let work = format!("One caller with a `unit_id`, {} units, {}", whole(units), mode.label());
+        tables.target(&work, Unit::P99, Target::Under(1000.0), latency(mode, units)).await?;
+    }
+    Ok(())
+}
+
+/// One call in five is a new unit. The others are drawn evenly, so a cache helps as little as it can.
+async fn latency(mode: Mode, units: usize) -> Result<Figures> {
+    let sidecar = with_units(mode, units).await?;
+    let (chance, unused) = (RefCell::new(Chance::seeded(1)), Cell::new(units));
+    let next = |call: usize| match call % 5 {
+        0 => unused.replace(unused.get() + 1),
+        _ => chance.borrow_mut().random_range(0..units),
+    };
+    let [ours] = interleaved(async || {
+        let round = sidecar.busy_round(Callers::ONE, async |client, call| {
+            client.choose(&request(next(call))).await.map(drop)
+        });
+        Ok([round.await?])
+    })
+    .await?;
+    Ok((ours.p99, None))
+}
+
+pub async fn with_units(mode: Mode, units: usize) -> Result<Sidecar> {
+    let sidecar = Sidecar::with_arms(mode, 10).await?;
+    let fill = sidecar.round(
+        Callers::ONE,
+        Until::Calls(units.div_ceil(limits::BATCH)),
+        async |client, call| {
+            let requests = (call * limits::BATCH..units).take(limits::BATCH).map(request).collect();
+            client.choose_batch(&ChooseBatchRequest { requests }).await.map(drop)
+        },
+    );
+    fill.await?;
+    Ok(sidecar)
+}
+
+fn request(unit: usize) -> ChooseRequest {
+    ChooseRequest { unit_id: format!("user-{unit}"), ..workload::choose(NAME) }
+}
