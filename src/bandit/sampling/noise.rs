@@ -18,17 +18,19 @@ pub struct Attempt {
 /// Two independent attempts.
 pub type Noise = [Attempt; 2];
 
-/// The noise for one lane, from the SplitMix64 stream that starts at `seed` (Steele, Lea and Flood
+/// The bits for one lane, from the SplitMix64 stream that starts at `seed` (Steele, Lea and Flood
 /// 2014). That generator can jump to any place at no cost, so lanes do not wait for each other.
 #[inline(always)]
-pub fn noise(seed: u64, lane: usize) -> Noise {
+pub fn bits(seed: u64, lane: usize) -> [u32; 4] {
     let state = seed.wrapping_add(STEP.wrapping_mul(2 * lane as u64));
     let (first, second) = (mix(state), mix(state.wrapping_add(STEP)));
-    let (x, y) = normals(first as u32, (first >> 32) as u32);
-    [
-        Attempt { normal: x, uniform: uniform(second as u32) },
-        Attempt { normal: y, uniform: uniform((second >> 32) as u32) },
-    ]
+    [first as u32, (first >> 32) as u32, second as u32, (second >> 32) as u32]
+}
+
+#[inline(always)]
+pub fn noise([radius, angle, u, v]: [u32; 4]) -> Noise {
+    let (x, y) = normals(radius, angle);
+    [Attempt { normal: x, uniform: uniform(u) }, Attempt { normal: y, uniform: uniform(v) }]
 }
 
 #[inline(always)]

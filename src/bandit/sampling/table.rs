@@ -6,7 +6,7 @@ use multiversion::multiversion;
 use rand::Rng;
 
 use super::Among;
-use super::noise::{Noise, noise};
+use super::noise::{Noise, bits, noise};
 
 /// Arms are drawn this many at a time on every CPU, so that all use the same random numbers.
 const LANES: usize = 16;
@@ -61,9 +61,7 @@ impl<F: Family> Table<F> {
         let (block, lane) = (&mut self.blocks[arm / LANES], arm % LANES);
         block.centre[lane] = row.centre;
         block.spread[lane] = row.spread;
-        for (column, term) in block.terms.iter_mut().zip(row.terms) {
-            column[lane] = term;
-        }
+        set_lane(&mut block.terms, lane, row.terms);
         self.shapes[arm] = row.shapes;
     }
 
@@ -100,9 +98,7 @@ impl<F: Family> Table<F> {
             let (block, from) = (&self.blocks[arm / LANES], arm % LANES);
             gathered.centre[lane] = block.centre[from];
             gathered.spread[lane] = block.spread[from];
-            for (to, column) in gathered.terms.iter_mut().zip(&block.terms) {
-                to[lane] = column[from];
-            }
+            set_lane(&mut gathered.terms, lane, get_lane(&block.terms, from));
         }
         gathered
     }
@@ -122,7 +118,7 @@ impl Block {
         let mut doubts = draw_quickly::<F>(self, seed, out) & ((1 << len) - 1);
         while doubts != 0 {
             let lane = doubts.trailing_zeros() as usize;
-            let deviation = F::careful(shapes(lane), noise(seed, lane), rng);
+            let deviation = F::careful(shapes(lane), noise(bits(seed, lane)), rng);
             out[lane] = self.centre[lane] + self.spread[lane] * deviation;
             doubts &= doubts - 1;
         }
@@ -130,14 +126,33 @@ impl Block {
 }
 
 /// Returns a bit for each lane whose draw does not stand.
+///
+/// The middle loop is kept free of 64-bit values, any one of which would halve its width.
 #[multiversion(targets = "simd")]
 fn draw_quickly<F: Family>(block: &Block, seed: u64, out: &mut [f64; LANES]) -> u32 {
-    let mut doubts = 0;
-    for (lane, out) in out.iter_mut().enumerate() {
-        let [a, b, c, d] = &block.terms;
-        let (deviation, stands) = F::quick([a[lane], b[lane], c[lane], d[lane]], noise(seed, lane));
-        *out = block.centre[lane] + block.spread[lane] * f64::from(deviation);
+    let mut words = [[0; LANES]; 4];
+    for lane in 0..LANES {
+        set_lane(&mut words, lane, bits(seed, lane));
+    }
+    let (mut deviations, mut doubts) = ([0.0; LANES], 0);
+    for (lane, deviation) in deviations.iter_mut().enumerate() {
+        let stands;
+        (*deviation, stands) =
+            F::quick(get_lane(&block.terms, lane), noise(get_lane(&words, lane)));
         doubts |= u32::from(!stands) << lane;
     }
+    for (lane, out) in out.iter_mut().enumerate() {
+        *out = block.centre[lane] + block.spread[lane] * f64::from(deviations[lane]);
+    }
     doubts
+}
+
+#[inline(always)]
+fn get_lane<T: Copy>([a, b, c, d]: &[[T; LANES]; 4], lane: usize) -> [T; 4] {
+    [a[lane], b[lane], c[lane], d[lane]]
+}
+
+#[inline(always)]
+fn set_lane<T>([a, b, c, d]: &mut [[T; LANES]; 4], lane: usize, values: [T; 4]) {
+    [a[lane], b[lane], c[lane], d[lane]] = values;
 }
