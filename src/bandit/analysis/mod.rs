@@ -1,5 +1,7 @@
 //! What an experiment's evidence says to an operator.
 
+#[cfg(test)]
+mod error_rates;
 mod odds;
 mod proof;
 mod ranking;
