@@ -1,0 +1,38 @@
+{{- if .Values.app.image }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Release.Name }}
+spec:
+  replicas: {{ .Values.app.replicas }}
+  {{- if .Values.dataVolume.persistentVolumeClaim }}
+  # One process at a time may have the data folder.
+  strategy: {type: Recreate}
+  {{- end }}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: {{ .Release.Name | quote }}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: {{ .Release.Name | quote }}
+    spec:
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        {{- include "banditd.sidecar" . | nindent 8 }}
+      containers:
+        - name: app
+          image: {{ .Values.app.image | quote }}
+          env:
+            - {name: BANDIT_ADDR, value: "unix:/run/banditd/banditd.sock"}
+          volumeMounts:
+            - {name: banditd-run, mountPath: /run/banditd}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+      volumes:
+        {{- include "banditd.volumes" . | nindent 8 }}
+{{- end }}

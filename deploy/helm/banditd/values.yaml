@@ -1,0 +1,53 @@
+# The image that deploy/Dockerfile builds. The tag defaults to the chart's appVersion.
+image:
+  repository: banditd
+  tag: ""
+
+# The experiments file, as TOML. Pods pick up a change without a restart.
+experiments: ""
+
+# Pods learn as one, and outlive each other, through Valkey or Redis.
+valkey:
+  # redis://HOST:PORT or rediss://HOST:PORT, without a password.
+  url: ""
+  # Releases that share decisions need the same prefix and the same secret.
+  prefix: banditd
+  # A Secret that holds the password, and its key.
+  passwordSecret: ""
+  passwordKey: password
+  # A Secret whose ca.crt is trusted for rediss://, in place of the public authorities.
+  caSecret: ""
+
+# The volume for the data folder. With Valkey it defaults to an emptyDir. Without, it is all that
+# remembers, so it must be given: `persistentVolumeClaim: {claimName: …}` for a single pod, or
+# `emptyDir: {medium: ""}` to try things out and lose them with the pod.
+dataVolume: {}
+
+# A Secret of your own with the keys `secret` and `admin-token`. Otherwise the chart makes one at
+# install and keeps it. Set this if you deploy with `helm template` or Argo CD: they cannot read
+# the cluster, so each render would make a new secret and void the decision ids in flight.
+existingSecret: ""
+
+# gRPC is on 127.0.0.1 at this port, and at /run/banditd/banditd.sock in the volume banditd-run.
+port: 50051
+# Probes and metrics. The kubelet dials the pod's address: in an IPv6 cluster use "[::]".
+opsHost: 0.0.0.0
+opsPort: 9464
+
+# docs/kubernetes.md gives the measurements behind these. No CPU limit: throttling would add tens
+# of milliseconds to calls that take microseconds, and one thread serves them anyway.
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+
+# More flags, such as ["--threads", "2"].
+extraArgs: []
+
+# With an image here, the chart also makes a minimal Deployment of it with the sidecar. For your
+# own Deployment, leave it empty and include the templates as templates/app.yaml does.
+app:
+  image: ""
+  replicas: 1

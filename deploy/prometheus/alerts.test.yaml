@@ -1,0 +1,63 @@
+# promtool test rules deploy/prometheus/alerts.test.yaml
+rule_files: [alerts.yaml]
+
+tests:
+  - name: only a busy experiment with no rewards at any pod has a dead pipeline
+    interval: 1m
+    input_series:
+      - {series: 'banditd_decisions_total{experiment="dead", instance="a"}', values: 0+100x180}
+      - {series: 'banditd_rewards_total{experiment="dead", instance="a"}', values: 0+3x60 180x119}
+      - {series: 'banditd_decisions_total{experiment="split", instance="a"}', values: 0+100x180}
+      - {series: 'banditd_rewards_total{experiment="split", instance="a"}', values: 0x180}
+      - {series: 'banditd_rewards_total{experiment="split", instance="b"}', values: 0+1x180}
+      - {series: 'banditd_decisions_total{experiment="quiet", instance="a"}', values: 0+1x180}
+    alert_rule_test:
+      - {alertname: BanditdRewardsStopped, eval_time: 100m, exp_alerts: []}
+      - alertname: BanditdRewardsStopped
+        eval_time: 170m
+        exp_alerts:
+          - exp_labels: {severity: warning, experiment: dead}
+            exp_annotations:
+              summary: dead makes decisions but gets no rewards
+              description: Check the service that reports, and banditd_reports_total by outcome.
+
+  - name: lasting faults of pod a alert, and passing ones of pod b do not
+    interval: 1m
+    input_series:
+      - {series: 'banditd_sync_lag_seconds{instance="a"}', values: 0+60x10}
+      - {series: 'banditd_sync_lag_seconds{instance="b"}', values: 0x7 60 120 180}
+      - {series: 'banditd_backlog_dropped_total{instance="a"}', values: 0x8 4 4}
+      - {series: 'banditd_backlog_dropped_total{instance="b"}', values: 4x10}
+      - {series: 'banditd_disk_failing{instance="a"}', values: 0 0 0 1 1 0 1 1 0 1 1}
+      - {series: 'banditd_disk_failing{instance="b"}', values: 0x8 1 0}
+      - {series: 'banditd_experiments_file_stale{instance="a"}', values: 1x10}
+      - {series: 'banditd_experiments_file_stale{instance="b"}', values: 1x7 0 0 0}
+    alert_rule_test:
+      - alertname: BanditdSyncStuck
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a is not syncing with Valkey
+              description: It learns alone and queues reports on its disk. See banditctl status.
+      - alertname: BanditdReportsDropped
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a dropped reports that it had queued
+              description: They could no longer be counted when Valkey came back. See its log.
+      - alertname: BanditdDiskFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: a cannot write to its data folder
+              description: Choose goes on, but Report is UNAVAILABLE. See banditctl status.
+      - alertname: BanditdExperimentsFileRefused
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a refused its experiments file
+              description: The last good one is in force, but a restart would fail. See its log.

@@ -1,0 +1,3 @@
+module banditd
+
+go 1.19

@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+# The work of scripts/tools, which sets TOOLS and PATH.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+mkdir -p "$TOOLS/bin"
+
+has() { command -v "$1" >/dev/null; }
+
+# Runs an installer, unless it has succeeded with these arguments before.
+once() {
+  local stamp=$TOOLS/$1.done
+  [[ -f $stamp && $(<"$stamp") == "$*" ]] && return
+  echo "==> installing into .tools: $*" >&2
+  "$@" >&2
+  echo "$*" >"$stamp"
+}
+
+# Stops, with this advice, unless all of the programs are on PATH.
+need() {
+  local advice=$1 missing=() program
+  for program in "${@:2}"; do has "$program" || missing+=("$program"); done
+  ((${#missing[@]} == 0)) && return
+  echo "These programs are missing: ${missing[*]}" >&2
+  echo "$advice, or put them on PATH. Plain \`cargo test\` needs none of them." >&2
+  exit 1
+}
+
+conda_create() {
+  rm -rf "$1"
+  "$conda" create --yes --quiet --override-channels --channel conda-forge --prefix "$@"
+}
+
+from_conda() {
+  # The system's Python and Node will do, if it has them.
+  local runtimes=()
+  python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null || runtimes+=(python)
+  has npm || runtimes+=(nodejs)
+  ((${#runtimes[@]} == 0)) || conda_create "$TOOLS/runtimes" "${runtimes[@]}"
+  conda_create "$TOOLS/conda" "$@"
+}
+
+# Redis has a folder of its own, because Valkey's package has programs of the same names.
+redis7() {
+  conda_create "$TOOLS/redis7" "$@"
+  ln -sf ../redis7/bin/redis-server "$TOOLS/bin/redis7-server"
+}
+
+# Unpacks packages, with the dependencies that the system lacks. Nothing is installed or started.
+from_debian() {
+  local apt=$TOOLS/apt package
+  rm -rf "$apt" "$TOOLS/debian"
+  mkdir -p "$apt/lists/partial" "$apt/archives/partial"
+  local options=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Debug::NoLocking=1
+    -o "APT::Sandbox::User=$(id -un)")
+  apt-get "${options[@]}" update
+  apt-get "${options[@]}" install --yes --download-only --no-install-recommends "$@"
+  for package in "$apt"/archives/*.deb; do
+    [[ ! -f $package ]] || dpkg --extract "$package" "$TOOLS/debian"
+  done
+  rm -rf "$apt"
+  if [[ -x $TOOLS/debian/usr/bin/h2load ]]; then
+    # Its libraries may have been unpacked with it, where the loader does not look.
+    printf '#!/bin/sh\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+      "$TOOLS/debian/usr/lib/$(uname -m)-linux-gnu" "$TOOLS/debian/usr/bin/h2load" >"$TOOLS/bin/h2load"
+    chmod +x "$TOOLS/bin/h2load"
+  fi
+}
+
+from_pypi() {
+  python3 -m venv "$TOOLS/python"
+  "$TOOLS/python/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+conda=$(command -v micromamba mamba conda | head -n 1 || true)
+if [[ $conda ]]; then
+  once from_conda valkey-server=9 kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm=4 \
+    etcd=3 buf=1 shellcheck=0.11 grpcurl=1
+  once redis7 redis-server=7
+fi
+need "Install micromamba, mamba or conda and run this again" valkey-server valkey-cli \
+  valkey-benchmark redis7-server kube-apiserver kubectl helm etcd buf shellcheck grpcurl python3 npm
+
+if has apt-get; then
+  # prometheus is there for promtool.
+  once from_debian prometheus nghttp2-client golang-go golang-google-grpc-dev protoc-gen-go \
+    protoc-gen-go-grpc
+fi
+need "Run this on Debian or Ubuntu" promtool h2load go gofmt protoc-gen-go protoc-gen-go-grpc
+
+once from_pypi grpcio==1.86.1 grpcio-tools==1.86.1 ruff==0.17.8 mypy==2.5.0 mypy-protobuf==5.1.0 \
+  types-grpcio==1.85.0.20261028
+
+if [[ ! examples/node/node_modules/.package-lock.json -nt examples/node/package-lock.json ]]; then
+  npm --prefix examples/node ci --ignore-scripts --no-audit --no-fund >&2
+fi
