@@ -22,15 +22,6 @@ impl Betas {
         self.0.set(arm, Beta::row(alpha, beta));
     }
 
-    /// The arm's score is `offset + gain * (x - mean)`, with `x ~ Beta(alpha, beta)`.
-    #[inline]
-    pub fn set_mapped(&mut self, arm: usize, alpha: f64, beta: f64, offset: f64, gain: f64) {
-        let row = Beta::row(alpha, beta);
-        let [alpha, beta] = row.shapes;
-        let centre = offset + gain * (row.centre - alpha / (alpha + beta));
-        self.0.set(arm, Row { centre, spread: gain * row.spread, ..row });
-    }
-
     /// Replaces the scores in `chance`.
     pub fn draw(&self, among: Among, chance: &mut Chance) {
         self.0.draw(among, &mut chance.rng, &mut chance.scores);

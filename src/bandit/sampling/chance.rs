@@ -10,7 +10,6 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 pub struct Chance {
     pub(super) rng: Xoshiro256PlusPlus,
     pub(super) scores: Vec<f64>,
-    pub(super) factors: Vec<f64>,
     pub(super) heights: Vec<i64>,
     pub(super) ranking: Vec<usize>,
 }
@@ -18,13 +17,7 @@ pub struct Chance {
 impl Chance {
     pub fn seeded(seed: u64) -> Self {
         let rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        Self {
-            rng,
-            scores: Vec::new(),
-            factors: Vec::new(),
-            heights: Vec::new(),
-            ranking: Vec::new(),
-        }
+        Self { rng, scores: Vec::new(), heights: Vec::new(), ranking: Vec::new() }
     }
 
     /// Starts over as [`Chance::seeded`] would, but keeps the scratch space.

@@ -1,7 +1,7 @@
 //! Elementary functions to the precision of an `f32`, without the branches and table look-ups
 //! that keep the standard ones from being vectorised.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
 
 const MANTISSA_BITS: u32 = f32::MANTISSA_DIGITS - 1;
 
@@ -14,19 +14,6 @@ pub fn ln(x: f32) -> f32 {
     let m = f32::from_bits(bits.wrapping_sub(exponent << MANTISSA_BITS).cast_unsigned());
     let s = (m - 1.0) / (m + 1.0);
     exponent as f32 * LN_2 + s * series(s * s, [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0])
-}
-
-/// Saturates near the ends of the range of an `f32`.
-#[inline(always)]
-pub fn exp(x: f32) -> f32 {
-    // Adding this rounds to an integer, which lands in the low bits with the exponent's bias.
-    const ROUNDER: f32 = (3 << (MANTISSA_BITS - 1)) as f32 + 127.0;
-    let x = x.clamp(-87.0, 87.0);
-    let rounded = x * LOG2_E + ROUNDER;
-    let rest = x - (rounded - ROUNDER) * LN_2;
-    let even = series(rest * rest, [1.0, 1.0 / 2.0, 1.0 / 24.0, 1.0 / 720.0, 1.0 / 40_320.0]);
-    let odd = series(rest * rest, [1.0, 1.0 / 6.0, 1.0 / 120.0, 1.0 / 5040.0, 1.0 / 362_880.0]);
-    (even + rest * odd) * f32::from_bits(rounded.to_bits() << MANTISSA_BITS)
 }
 
 /// For `x` within ±π/4.
@@ -61,12 +48,6 @@ mod tests {
             let x = (-(10_f32.powf(power))).exp();
             let exact = f64::from(x).ln();
             prop_assert!(close(super::ln(x), exact, exact.abs()));
-        }
-
-        #[test]
-        fn exp_is_as_precise_as_its_argument(x in -80.0..80.0_f32) {
-            let exact = f64::from(x).exp();
-            prop_assert!(close(super::exp(x), exact, exact * f64::from(x.abs().max(1.0))));
         }
 
         #[test]

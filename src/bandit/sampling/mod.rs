@@ -1,7 +1,7 @@
 //! Exact draws from the posteriors of many arms at once, and the choice of the largest.
 //!
-//! A decision takes two steps. [`Betas::draw`] or [`Students::draw`] leaves one score for each arm
-//! in a [`Chance`]; then [`Chance::best`] or [`Chance::top`] picks among them.
+//! A decision takes two steps. [`Normals`], [`Betas`] or [`Students`] draw one score for each arm
+//! into a [`Chance`]; then [`Chance::best`] or [`Chance::top`] picks among them.
 //!
 //! The draws are plain arithmetic without branches, which the compiler turns into SIMD of each
 //! width; the CPU's widest is picked at run time. They use no fused multiply-add and no
@@ -10,9 +10,9 @@
 mod beta;
 mod chance;
 mod gamma;
-mod lognormal;
 mod math;
 mod noise;
+mod normal;
 mod select;
 mod student;
 mod table;
@@ -21,7 +21,7 @@ mod tests;
 
 pub use beta::Betas;
 pub use chance::Chance;
-pub use lognormal::LogNormals;
+pub use normal::Normals;
 pub use student::Students;
 
 /// The arms to draw for, by position, or `None` for all. Scores come in the same order.

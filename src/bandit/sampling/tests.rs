@@ -2,9 +2,9 @@ use std::collections::HashMap;
 
 use proptest::prelude::*;
 use rand::RngExt;
-use rand_distr::{Beta, Distribution, Gamma, LogNormal, StudentT};
+use rand_distr::{Beta, Distribution, Gamma, Normal, StudentT};
 
-use super::{Betas, Chance, LogNormals, Students};
+use super::{Betas, Chance, Normals, Students};
 
 const DRAWS: usize = 20_000;
 const SHAPES: [f64; 10] = [0.01, 0.3, 0.99, 1.0, 1.5, 4.0, 60.0, 1e4, 1e9, 1e12];
@@ -87,16 +87,6 @@ fn betas_match_rand_distr_far_into_the_tails() {
 }
 
 #[test]
-fn a_mapped_draw_is_moved_and_narrowed_about_its_mean() {
-    for (a, b) in [(0.5, 3.0), (2.0, 30.0), (1e9, 1e9)] {
-        let mut betas = Betas::new(1000);
-        (0..1000).for_each(|arm| betas.set_mapped(arm, a, b, 7.0, 0.5));
-        let reference = Beta::new(a, b).unwrap().map(|x| 7.0 + 0.5 * (x - a / (a + b)));
-        assert_alike(&pooled(DRAWS, |chance| betas.draw(None, chance)), reference, "mapped");
-    }
-}
-
-#[test]
 fn students_match_rand_distr_around_a_mean_of_a_billion() {
     for freedom in [0.5, 1.0, 2.0, 3.0, 30.0, 1e9, f64::INFINITY] {
         let mut students = Students::new(1000);
@@ -108,16 +98,11 @@ fn students_match_rand_distr_around_a_mean_of_a_billion() {
 }
 
 #[test]
-fn lognormal_factors_match_rand_distr() {
-    for sigma in [1e-4, 0.3, 4.0] {
-        let mut factors = LogNormals::new(1000);
-        (0..1000).for_each(|arm| factors.set(arm, 25.0, sigma));
-        let ours = pooled(5 * DRAWS, |chance| {
-            chance.set_scores([2.0; 1000]);
-            factors.multiply(None, chance);
-        });
-        assert_alike(&ours, LogNormal::new(50_f64.ln(), sigma).unwrap(), "lognormal");
-    }
+fn normals_match_rand_distr_far_into_the_tails() {
+    let mut normals = Normals::new(1000);
+    (0..1000).for_each(|arm| normals.set(arm, 1e9, 0.01));
+    let ours = pooled(1_000_000, |chance| normals.draw(None, chance));
+    assert_alike(&ours, Normal::new(1e9, 0.01).unwrap(), "normal");
 }
 
 #[test]
