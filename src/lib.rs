@@ -3,3 +3,4 @@
 pub mod bandit;
 pub mod experiments_file;
 pub mod proto;
+pub mod words;

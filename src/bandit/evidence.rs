@@ -134,9 +134,7 @@ impl Evidence {
 impl ArmEvidence {
     /// All its live traffic, pinned or not.
     pub fn total(&self) -> Tally {
-        let mut total = self.pinned;
-        self.cells.iter().for_each(|cell| total += &cell.tally);
-        total
+        self.cells.iter().map(|cell| &cell.tally).chain([&self.pinned]).sum()
     }
 
     /// The cells that start within `span`.

@@ -1,5 +1,6 @@
 //! Sums that add in any order.
 
+use std::iter::Sum;
 use std::ops::{AddAssign, SubAssign};
 
 use twofloat::TwoFloat;
@@ -63,6 +64,14 @@ impl AddAssign<&Tally> for Tally {
         self.rewards = self.rewards.saturating_add(other.rewards);
         self.sum += other.sum;
         self.squares += other.squares;
+    }
+}
+
+impl<'a> Sum<&'a Tally> for Tally {
+    fn sum<I: Iterator<Item = &'a Tally>>(tallies: I) -> Tally {
+        let mut total = Tally::default();
+        tallies.for_each(|tally| total += tally);
+        total
     }
 }
 

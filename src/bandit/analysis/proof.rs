@@ -8,8 +8,9 @@
 use crate::bandit::comparison::Pairs;
 use crate::bandit::{ArmId, Evidence, Experiment, Notice, RewardKind, Tally, limits};
 
-/// The chance of ever naming a wrong winner.
-const ERROR_RATE: f64 = 0.05;
+/// The chance of ever naming a wrong winner. It is half of the 5% that is promised: the rest is
+/// for traffic and rates that both move within one stratum.
+const ERROR_RATE: f64 = 0.025;
 /// Where the curve is tightest, in squared typical rewards: at some hundreds of conversions.
 const MIXTURE: f64 = 10.0;
 

@@ -57,6 +57,28 @@ impl Ranking {
         }
         Ranking { arms, enabled, leader }
     }
+
+    /// The positions of the enabled arms by their chance of being best, then of the others.
+    pub fn best_first(&self) -> Vec<usize> {
+        let key = |arm: usize| {
+            let Standing { prob_best, expected_loss, .. } = self.arms[arm];
+            (self.enabled.binary_search(&arm).is_err(), -prob_best, expected_loss)
+        };
+        let mut order: Vec<usize> = (0..self.arms.len()).collect();
+        order.sort_by(|a, b| {
+            let (a, b) = (key(*a), key(*b));
+            a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.total_cmp(&b.2))
+        });
+        order
+    }
+}
+
+impl Standing {
+    /// How far its mean is above the other's, as a part of that.
+    pub fn lift_over(&self, base: &Standing) -> Option<f64> {
+        let lift = (self.mean - base.mean) / base.mean.abs();
+        (self.trials > 0.0 && base.trials > 0.0 && lift.is_finite()).then_some(lift)
+    }
 }
 
 /// The posterior, turned so that higher is better.

@@ -1,0 +1,80 @@
+//! [`Options`] on the wire.
+
+use serde::Deserialize;
+use serde::de::value::{Error, StrDeserializer};
+
+use crate::bandit::{Definition, Invalid, Options, Policy, limits};
+use crate::{proto, require};
+
+impl From<Options> for proto::Settings {
+    fn from(options: Options) -> proto::Settings {
+        proto::Settings {
+            policy: options.policy.map(|policy| policy.to_string()),
+            reward: options.reward.map(|reward| reward.to_string()),
+            minimize: options.minimize,
+            window: options.window.map(String::from),
+            sticky_for: options.sticky_for.map(String::from),
+            prior: options.prior.unwrap_or_default(),
+            epsilon: options.epsilon,
+            ucb_c: options.ucb_c,
+            weights: options.weights.unwrap_or_default(),
+            half_life: options.half_life.map(String::from),
+            floor: options.floor,
+            payloads: options.payloads,
+        }
+    }
+}
+
+impl TryFrom<proto::Settings> for Options {
+    type Error = Invalid;
+
+    fn try_from(settings: proto::Settings) -> Result<Options, Invalid> {
+        let given = |numbers: Vec<f64>| (!numbers.is_empty()).then_some(numbers);
+        Ok(Options {
+            policy: parse("policy", settings.policy)?,
+            reward: parse("reward", settings.reward)?,
+            minimize: settings.minimize,
+            window: parse("window", settings.window)?,
+            sticky_for: parse("sticky_for", settings.sticky_for)?,
+            prior: given(settings.prior),
+            epsilon: settings.epsilon,
+            ucb_c: settings.ucb_c,
+            weights: given(settings.weights),
+            half_life: parse("half_life", settings.half_life)?,
+            floor: settings.floor,
+            payloads: settings.payloads,
+        })
+    }
+}
+
+fn parse<T: for<'a> Deserialize<'a>>(
+    field: &str,
+    text: Option<String>,
+) -> Result<Option<T>, Invalid> {
+    let Some(text) = text else { return Ok(None) };
+    require!(text.len() <= limits::NAME_BYTES, "{field} is {} bytes long", text.len());
+    let parsed = T::deserialize(StrDeserializer::<Error>::new(&text));
+    parsed.map(Some).map_err(|cause| Invalid(format!("{field}: {cause}")))
+}
+
+/// Every setting but the payloads.
+pub fn in_force(definition: &Definition) -> proto::Settings {
+    let weights = || definition.arms().iter().map(|arm| arm.weight).collect();
+    let weights = (definition.settings().policy == Policy::Split).then(weights);
+    Options { weights, ..definition.settings().options() }.into()
+}
+
+/// What was given, short enough for a log line.
+pub fn brief(options: &Options) -> String {
+    let Ok(serde_json::Value::Object(fields)) = serde_json::to_value(options) else {
+        return String::new();
+    };
+    let given = fields.into_iter().filter_map(|(key, value)| match value {
+        serde_json::Value::Null => None,
+        serde_json::Value::Object(map) => (!map.is_empty()).then(|| format!("{} {key}", map.len())),
+        serde_json::Value::Array(list) if list.len() > 10 => Some(format!("{} {key}", list.len())),
+        serde_json::Value::String(text) => Some(format!("{key}={text}")),
+        value => Some(format!("{key}={value}")),
+    });
+    given.collect::<Vec<_>>().join(", ")
+}

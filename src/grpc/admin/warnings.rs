@@ -1,0 +1,121 @@
+//! What needs an operator, and the command for it.
+
+use std::time::Duration;
+
+use crate::bandit::{Experiment, Invalid, Notice, Source, Span, Tally, Time, limits};
+use crate::engine::Reading;
+use crate::proto::Warning;
+use crate::words::{command, moment, plural, some_of};
+
+/// What has not happened for this long has been seen to.
+const LATELY: Duration = Duration::from_secs(86_400);
+/// Fewer decisions than this often have no reward among them.
+const ENOUGH_DECISIONS: u64 = 100;
+/// Some rewards are late whatever the window: up to one in this many.
+const STRAGGLERS: u64 = 1000;
+
+pub fn all(reading: &Reading, totals: &[Tally], now: Time) -> Vec<Warning> {
+    let total: Tally = totals.iter().sum();
+    if !reading.serving {
+        return vec![not_serving(&reading.experiment)];
+    }
+    let warnings = [
+        no_arms(&reading.experiment),
+        pinned(&reading.experiment),
+        no_rewards(&total),
+        late_rewards(reading, &total, now),
+        unknown_arms(reading, now),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+fn warning(kind: &str, message: String, advice: &str, command: String) -> Warning {
+    Warning { kind: kind.into(), message, advice: advice.into(), command: Some(command) }
+}
+
+/// Swaps the command for an edit of the file, if that is what defines the experiment.
+fn or_in_file(warning: Warning, experiment: &Experiment, edit: &str) -> Warning {
+    if experiment.source != Source::File {
+        return warning;
+    }
+    let advice = format!("{}: {edit} in the experiments file", warning.advice);
+    Warning { advice, command: None, ..warning }
+}
+
+fn not_serving(experiment: &Experiment) -> Warning {
+    let message =
+        "The experiments file no longer has it, so it is not served. Its evidence is kept.";
+    let delete = command("delete", &[&experiment.name], "");
+    warning("not-serving", message.into(), "Put it back in the file, or drop it", delete)
+}
+
+fn no_arms(experiment: &Experiment) -> Option<Warning> {
+    let first = experiment.arms().first()?;
+    let enable = command("arm enable", &[&experiment.name, &first.name], "");
+    let message = "Every arm is disabled, so every Choose fails.".into();
+    let none = !experiment.arms().iter().any(|arm| experiment.is_enabled(arm));
+    none.then(|| warning("no-arms", message, "To serve one", enable))
+}
+
+fn pinned(experiment: &Experiment) -> Option<Warning> {
+    let (arm, since) = experiment.pin.as_ref()?;
+    let served = experiment.arms().iter().any(|a| a.name == *arm && experiment.is_enabled(a));
+    let effect = if served { "so nothing is learned" } else { "but cannot be served" };
+    let message = format!("{arm} has been pinned since {} UTC, {effect}.", moment(*since));
+    Some(warning(
+        "pinned",
+        message,
+        "To let the policy choose",
+        command("unpin", &[&experiment.name], ""),
+    ))
+}
+
+fn no_rewards(total: &Tally) -> Option<Warning> {
+    let decisions = plural(total.decisions, "decision");
+    let message = format!("{decisions} and no reward. Does the application call Report?");
+    let report = "banditctl report DECISION_ID 1".into();
+    let silent = total.decisions >= ENOUGH_DECISIONS && total.rewards == 0;
+    silent.then(|| warning("no-rewards", message, "To try one of its ids", report))
+}
+
+fn late_rewards(
+    Reading { experiment, evidence, .. }: &Reading,
+    total: &Tally,
+    now: Time,
+) -> Option<Warning> {
+    let (late, window) = (evidence.notices(Notice::LateReward), experiment.settings().window);
+    let longer = Span((2 * window).min(limits::LONGEST_WINDOW));
+    if late.count <= total.rewards / STRAGGLERS
+        || now.since(late.last) > LATELY
+        || longer.0 == window
+    {
+        return None;
+    }
+    let (rewards, window) = (plural(late.count, "reward"), Span(window));
+    let message = format!("{rewards} came after the {window} window and did not count.");
+    let flag = format!("--window {}", longer.to_string().replace(' ', ""));
+    let update = command("update", &[&experiment.name], &flag);
+    let warning = warning("late-rewards", message, "To wait longer", update);
+    Some(or_in_file(warning, experiment, &format!("set window = \"{longer}\"")))
+}
+
+fn unknown_arms(reading: &Reading, now: Time) -> Option<Warning> {
+    let unknown = reading.evidence.notices(Notice::UnknownArm);
+    if unknown.count == 0 || now.since(unknown.last) > LATELY {
+        return None;
+    }
+    // Another pod may have seen them, and a caller may have sent anything.
+    let mut names = reading.unknown_arms.clone();
+    names.retain(|name| Invalid::check_name("arm", name).is_ok());
+    let such_as = if names.is_empty() { String::new() } else { format!(": {}", some_of(&names)) };
+    let times = plural(unknown.count, "time");
+    let message = format!("eligible_arms named an arm that is not here, {times}{such_as}.");
+    if names.is_empty() {
+        names.push("ARM".into());
+    }
+    let words: Vec<&str> =
+        [&reading.experiment.name].into_iter().chain(&names).map(String::as_str).collect();
+    let warning =
+        warning("unknown-arms", message, "If it should be", command("arm add", &words, ""));
+    Some(or_in_file(warning, &reading.experiment, "add it to arms"))
+}
