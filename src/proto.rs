@@ -9,3 +9,23 @@ pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors"
 
 /// The largest message of `AdminService`. The most arms with the longest payloads take 44 MB.
 pub const ADMIN_MESSAGE_BYTES: usize = 64 << 20;
+
+/// Both sides of the wire send settings.
+impl From<crate::bandit::Options> for Settings {
+    fn from(options: crate::bandit::Options) -> Settings {
+        Settings {
+            policy: options.policy.map(|policy| policy.to_string()),
+            reward: options.reward.map(|reward| reward.to_string()),
+            minimize: options.minimize,
+            window: options.window.map(String::from),
+            sticky_for: options.sticky_for.map(String::from),
+            prior: options.prior.unwrap_or_default(),
+            epsilon: options.epsilon,
+            ucb_c: options.ucb_c,
+            weights: options.weights.unwrap_or_default(),
+            half_life: options.half_life.map(String::from),
+            floor: options.floor,
+            payloads: options.payloads,
+        }
+    }
+}

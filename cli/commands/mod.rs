@@ -1,4 +1,12 @@
 //! A file for each command or family. A command returns a view and prints nothing.
 
+pub mod arm;
+mod change;
 pub mod completions;
+pub mod decide;
+pub mod inspect;
+pub mod lifecycle;
+pub mod overview;
+pub mod snapshot;
 pub mod validate;
+pub mod warm_start;

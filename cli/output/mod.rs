@@ -1,8 +1,25 @@
 //! Text, JSON and plots, from the views that commands return.
 
+pub mod inspect;
 pub mod table;
+mod watch;
 
 use std::io::{self, Write};
+
+pub use banditd::words::count;
+use plotters::style::RGBColor;
+
+/// Okabe and Ito's colours, which stay apart for the colour-blind.
+pub const COLOURS: [RGBColor; 8] = [
+    RGBColor(0, 114, 178),
+    RGBColor(230, 159, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(213, 94, 0),
+    RGBColor(204, 121, 167),
+    RGBColor(86, 180, 233),
+    RGBColor(0, 0, 0),
+    RGBColor(153, 153, 153),
+];
 
 /// What a command found out. Its `Serialize` is the JSON form.
 pub trait View: serde::Serialize {
@@ -22,6 +39,13 @@ impl Screen {
     pub fn wrap(self, text: &str) -> String {
         textwrap::fill(text, self.columns.min(100)) + "\n"
     }
+
+    /// A paragraph that is marked as needing attention.
+    pub fn warning(self, text: &str) -> String {
+        let options = textwrap::Options::new(self.columns.min(100));
+        let mark = format!("{} ", console::style("!").yellow().bold());
+        textwrap::fill(text, options.initial_indent(&mark).subsequent_indent("  ")) + "\n"
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -40,26 +64,27 @@ pub struct Output {
 
 impl Output {
     pub fn show(&self, view: &impl View) -> anyhow::Result<()> {
-        let columns = console::Term::stdout().size_checked().map_or(80, |size| size.1.into());
-        let text = match self.format {
-            Format::Text => view.text(Screen { columns }),
-            Format::Json => serde_json::to_string_pretty(view)? + "\n",
-        };
-        write(text.as_bytes())
+        write(self.render(view)?.as_bytes())
     }
+
+    fn render(&self, view: &impl View) -> anyhow::Result<String> {
+        let terminal = console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
+        let columns = terminal.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok());
+        Ok(match self.format {
+            Format::Text => view.text(Screen { columns: columns.unwrap_or(80).max(20) }),
+            Format::Json => serde_json::to_string_pretty(view)? + "\n",
+        })
+    }
+}
+
+/// Text from elsewhere, with its control characters spelled out so that they steer no terminal.
+pub fn plain(text: &str) -> String {
+    let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(spell).collect()
 }
 
 pub fn write(bytes: &[u8]) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
     stdout.write_all(bytes)?;
     Ok(stdout.flush()?)
-}
-
-/// A number rounded to a whole one, with its thousands apart: `18,420`.
-pub fn count(number: f64) -> String {
-    let mut text = format!("{:.0}", number.abs());
-    for place in (1..text.len()).rev().skip(2).step_by(3) {
-        text.insert(place, ',');
-    }
-    if number <= -0.5 { format!("-{text}") } else { text }
 }

@@ -1,6 +1,7 @@
 //! How often the verdict is wrong, and how soon it is right, on a virtual clock.
 //!
-//! The figures in `docs/verdict.md` come from the ignored test at the end.
+//! `VERDICT_RUNS` sets the runs of each case. With `--nocapture` the tests print the figures in
+//! `docs/verdict.md`.
 
 use std::collections::BTreeMap;
 use std::f64::consts::TAU;
@@ -11,7 +12,7 @@ use rand_distr::{Binomial, Distribution, Exp1, StandardNormal};
 
 use super::{Analysis, Verdict};
 use crate::bandit::{
-    Chance, Chooser, Definition, Experiment, Key, LagBin, Learner, Method, Options, Policy,
+    ArmId, Chance, Chooser, Definition, Experiment, Key, LagBin, Learner, Method, Options, Policy,
     RewardKind, Tally, Time,
 };
 
@@ -20,7 +21,7 @@ const TICKS: u64 = 5 * LOOKS;
 const CHOICES_A_TICK: u64 = 50;
 const POLICIES: [Policy; 3] = [Policy::Split, Policy::Thompson, Policy::Auto];
 
-#[derive(Clone)]
+#[derive(Debug)]
 struct World {
     policy: Policy,
     reward: RewardKind,
@@ -117,79 +118,69 @@ impl World {
         if self.reward == RewardKind::Revenue { 50.0 * (1.5 * z).exp() } else { 1.0 }
     }
 
-    /// The part of `runs` runs whose verdicts pass `test`.
-    fn share(&self, runs: u64, test: impl Fn(&[Verdict]) -> bool) -> f64 {
-        (0..runs).filter(|seed| test(&self.run(*seed))).count() as f64 / runs as f64
+    /// Each run's verdicts. Different worlds get different seeds.
+    fn runs(&self, quick: u64) -> Runs {
+        let runs = std::env::var("VERDICT_RUNS").map_or(quick, |runs| runs.parse().unwrap());
+        let name = format!("{self:?}");
+        let first = ArmId::of(&name).0 >> 1;
+        Runs((first..first + runs).map(|seed| self.run(seed)).collect())
     }
 }
 
-fn any_winner(verdicts: &[Verdict]) -> bool {
-    verdicts.iter().any(|verdict| matches!(verdict, Verdict::Winner(_)))
+struct Runs(Vec<Vec<Verdict>>);
+
+impl Runs {
+    /// The part of the runs that pass `test`, which is also printed.
+    fn share(&self, label: &str, test: impl Fn(&[Verdict]) -> bool) -> f64 {
+        let share = self.0.iter().filter(|run| test(run)).count() as f64 / self.0.len() as f64;
+        println!("{label}: {:.1}%", 100.0 * share);
+        share
+    }
 }
 
-fn second_wins(verdicts: &[Verdict]) -> bool {
-    verdicts.iter().find(|verdict| matches!(verdict, Verdict::Winner(_)))
-        == Some(&Verdict::Winner(1))
+fn first_winner(run: &[Verdict]) -> Option<usize> {
+    run.iter().find(|verdict| matches!(verdict, Verdict::Winner(_)))?.arm()
 }
 
-fn ends_on_second(verdicts: &[Verdict]) -> bool {
-    verdicts.last().and_then(|verdict| verdict.arm()) == Some(1)
-}
-
-/// Equal arms: 2 and 10, steady and seasonal.
-fn equal_arms(policy: Policy) -> [World; 4] {
-    let cases = [(2, 0.0), (2, 0.3), (10, 0.0), (10, 0.3)];
-    cases.map(|(arms, season)| World::new(policy, &vec![0.05; arms], season))
+/// Holds the false winners of some worlds with equal arms, under every policy, to 5% together.
+fn assert_few_winners(worlds: impl Fn(Policy) -> Vec<(String, World)>) {
+    let mut shares = Vec::new();
+    for (label, world) in POLICIES.into_iter().flat_map(worlds) {
+        let label = format!("false winner, {}, {label}", world.policy);
+        shares.push(world.runs(5).share(&label, |run| first_winner(run).is_some()));
+    }
+    assert!(shares.iter().sum::<f64>() <= 0.05 * shares.len() as f64, "{shares:?}");
 }
 
 #[test]
 fn equal_arms_seldom_have_a_winner_however_often_one_looks() {
-    let worlds = POLICIES.map(equal_arms).concat();
-    let rate: f64 = worlds.iter().map(|world| world.share(5, any_winner)).sum();
-    assert!(rate / worlds.len() as f64 <= 0.05);
-}
-
-#[test]
-fn an_arm_that_joins_in_a_good_hour_does_not_win() {
-    assert!(World::shop(Policy::Split, Duration::ZERO).share(20, any_winner) <= 0.1);
-}
-
-#[test]
-fn a_split_proves_three_percent_better_than_two() {
-    assert!(World::new(Policy::Split, &[0.02, 0.03], 0.0).share(20, second_wins) >= 0.9);
-}
-
-#[test]
-fn auto_settles_on_three_percent_over_two() {
-    assert!(World::new(Policy::Auto, &[0.02, 0.03], 0.0).share(20, ends_on_second) >= 0.8);
-}
-
-#[test]
-#[ignore = "takes minutes"]
-fn print_the_documented_figures() {
-    const RUNS: u64 = 200;
-    for policy in POLICIES {
-        let show = |what: &str, world: World, test: fn(&[Verdict]) -> bool| {
-            println!("{policy}, {what}: {:.1}%", 100.0 * world.share(RUNS, test));
+    assert_few_winners(|policy| {
+        let case = |(arms, season)| {
+            (format!("{arms} arms, season {season}"), World::new(policy, &vec![0.05; arms], season))
         };
-        for world in equal_arms(policy) {
-            show(
-                &format!("{} equal, season {}", world.rates.len(), world.season),
-                world,
-                any_winner,
-            );
-        }
+        [(2, 0.0), (2, 0.3), (10, 0.0), (10, 0.3)].map(case).into()
+    });
+}
+
+#[test]
+fn neither_a_lucky_order_nor_joining_in_a_good_hour_makes_a_winner() {
+    assert_few_winners(|policy| {
         let revenue = World { reward: RewardKind::Revenue, ..World::new(policy, &[0.05; 2], 0.3) };
-        show("2 equal, revenue", revenue, any_winner);
-        for hours in [0, 1, 6] {
-            let shop = World::shop(policy, Duration::from_secs(3600 * hours));
-            show(&format!("2 equal, shop, delay {hours}h"), shop, any_winner);
-        }
-        let unequal = World::new(policy, &[0.02, 0.03], 0.0);
-        show("2% and 3%, right winner", unequal.clone(), second_wins);
-        show("2% and 3%, right verdict at the end", unequal.clone(), ends_on_second);
-        show("2% and 3%, ever a wrong verdict", unequal, |all| {
-            all.iter().any(|v| v.arm() == Some(0))
-        });
+        let shop = |hours: u64| {
+            (format!("late arm, delay {hours}h"), World::shop(policy, Duration::from_hours(hours)))
+        };
+        vec![("revenue".into(), revenue), shop(0), shop(1), shop(6)]
+    });
+}
+
+#[test]
+fn three_percent_is_told_from_two_within_50_000_decisions() {
+    for policy in POLICIES {
+        let runs = World::new(policy, &[0.02, 0.03], 0.0).runs(20);
+        let share = |what, test: fn(&[Verdict]) -> bool| runs.share(&format!("{what}, {policy}"), test);
+        let won = share("right winner", |run| first_winner(run) == Some(1));
+        let right = share("right at the end", |run| run.last().unwrap().arm() == Some(1));
+        share("ever settled wrongly", |run| run.contains(&Verdict::Settled(0)));
+        assert!(right >= 0.8 && (policy != Policy::Split || won >= 0.9));
     }
 }

@@ -6,25 +6,6 @@ use serde::de::value::{Error, StrDeserializer};
 use crate::bandit::{Definition, Invalid, Options, Policy, limits};
 use crate::{proto, require};
 
-impl From<Options> for proto::Settings {
-    fn from(options: Options) -> proto::Settings {
-        proto::Settings {
-            policy: options.policy.map(|policy| policy.to_string()),
-            reward: options.reward.map(|reward| reward.to_string()),
-            minimize: options.minimize,
-            window: options.window.map(String::from),
-            sticky_for: options.sticky_for.map(String::from),
-            prior: options.prior.unwrap_or_default(),
-            epsilon: options.epsilon,
-            ucb_c: options.ucb_c,
-            weights: options.weights.unwrap_or_default(),
-            half_life: options.half_life.map(String::from),
-            floor: options.floor,
-            payloads: options.payloads,
-        }
-    }
-}
-
 impl TryFrom<proto::Settings> for Options {
     type Error = Invalid;
 

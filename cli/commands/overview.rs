@@ -1,0 +1,95 @@
+//! `list` and `status`.
+
+use std::time::Duration;
+
+use banditd::proto::{self, Fleet, ListResponse, StatusResponse};
+use banditd::words::{count, plural, roughly};
+
+use crate::output::table::Table;
+use crate::output::{Screen, View, plain};
+use crate::remote::Remote;
+
+/// List the experiments
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  banditctl list -o json")]
+pub struct List {}
+
+/// Show the health of the sidecar, its disk and its fleet
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  banditctl status --addr unix:/run/banditd/banditd.sock")]
+pub struct Status {}
+
+impl List {
+    pub async fn run(self, remote: &Remote) -> anyhow::Result<ListResponse> {
+        Ok(remote.admin().await?.list(proto::ListRequest {}).await?.into_inner())
+    }
+}
+
+impl Status {
+    pub async fn run(self, remote: &Remote) -> anyhow::Result<StatusResponse> {
+        Ok(remote.admin().await?.status(proto::StatusRequest {}).await?.into_inner())
+    }
+}
+
+impl View for ListResponse {
+    fn text(&self, _: Screen) -> String {
+        if self.experiments.is_empty() {
+            return "No experiments. To start one: banditctl create NAME --arms a,b\n".into();
+        }
+        let mut table =
+            Table::new(&["<NAME", "<POLICY", "<REWARD", "ARMS", "DECISIONS", "REWARDS", "<STATE"]);
+        for experiment in &self.experiments {
+            let state = match (&experiment.pin, experiment.serving) {
+                (_, false) => "not in the file".into(),
+                (Some(arm), _) => format!("pinned to {arm}"),
+                (None, _) => "serving".into(),
+            };
+            let names =
+                [&experiment.name, &experiment.policy, &experiment.reward].map(String::clone);
+            let counts = [experiment.arms.into(), experiment.decisions, experiment.rewards];
+            table.row([&names[..], &counts.map(|number| count(number as f64)), &[state]].concat());
+        }
+        table.to_string()
+    }
+}
+
+impl View for StatusResponse {
+    fn text(&self, screen: Screen) -> String {
+        let mut text = screen.wrap(&format!(
+            "banditd {} has run for {} and holds {}.",
+            self.version,
+            roughly(Duration::from_secs(self.uptime_seconds)),
+            plural(self.experiments.into(), "experiment"),
+        ));
+        text += &format!("Data:   {}\n", plain(&self.data_dir));
+        text += &self.fleet.as_ref().map_or("Fleet:  none\n".into(), |it| fleet(it, screen));
+        if let Some(error) = &self.disk_error {
+            let message = format!("The disk refuses writes, so Report fails: {}", plain(error));
+            text += &format!("\n{}", screen.warning(&message));
+        }
+        text
+    }
+}
+
+fn fleet(fleet: &Fleet, screen: Screen) -> String {
+    let mut table = Table::new(&["<  POD", "LAST SYNC", "BACKLOG"]);
+    for pod in &fleet.pods {
+        let silent = roughly(Duration::try_from_secs_f64(pod.silent_seconds).unwrap_or_default());
+        let name = format!("{} {}", if pod.answering { '▸' } else { ' ' }, plain(&pod.name));
+        table.row(vec![name, format!("{silent} ago"), count(pod.backlog as f64)]);
+    }
+    let (pods, address) = (plural(fleet.pods.len() as u64, "pod"), plain(&fleet.address));
+    let mut text =
+        format!("Fleet:  {pods} on {address}, prefix {}\n\n{table}", plain(&fleet.prefix));
+    if let Some(error) = &fleet.error {
+        let waiting = plural(fleet.backlog, "event");
+        let message = format!("This pod cannot sync, and holds {waiting}: {}", plain(error));
+        text += &format!("\n{}", screen.warning(&message));
+    }
+    if fleet.dropped > 0 {
+        let message =
+            format!("{} came too late for Valkey to count.", plural(fleet.dropped, "event"));
+        text += &format!("\n{}", screen.warning(&message));
+    }
+    text
+}
