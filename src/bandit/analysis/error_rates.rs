@@ -177,7 +177,8 @@ fn neither_a_lucky_order_nor_joining_in_a_good_hour_makes_a_winner() {
 fn three_percent_is_told_from_two_within_50_000_decisions() {
     for policy in POLICIES {
         let runs = World::new(policy, &[0.02, 0.03], 0.0).runs(20);
-        let share = |what, test: fn(&[Verdict]) -> bool| runs.share(&format!("{what}, {policy}"), test);
+        let share =
+            |what, test: fn(&[Verdict]) -> bool| runs.share(&format!("{what}, {policy}"), test);
         let won = share("right winner", |run| first_winner(run) == Some(1));
         let right = share("right at the end", |run| run.last().unwrap().arm() == Some(1));
         share("ever settled wrongly", |run| run.contains(&Verdict::Settled(0)));
