@@ -17,7 +17,7 @@ pub struct Inspect {
     /// Draw the posteriors, and each arm's share and rate over time
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
-    /// Show every arm, not just the best 20
+    /// Show every arm, not just the best 10
     #[arg(long)]
     all: bool,
     /// Show the arms' payloads too

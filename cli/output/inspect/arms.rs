@@ -7,7 +7,7 @@ use console::{measure_text_width, style, truncate_str};
 use super::{axis::Axis, scale::Scale};
 use crate::output::{Screen, table::Table};
 
-const SHOWN: usize = 20;
+const SHOWN: usize = 10;
 const AXIS_COLUMNS: std::ops::RangeInclusive<usize> = 16..=32;
 const GAP: usize = 2;
 
@@ -59,7 +59,9 @@ pub fn tables(answer: &InspectResponse, all_arms: bool, screen: Screen) -> Vec<S
             (plural(hidden.len() as u64, "more arm"), hidden.iter().map(|arm| odds(arm)));
         let odds = chance(odds.sum());
         blocks.push(
-            screen.wrap(&format!("{more} share a {odds} chance of being best; --all shows them.")),
+            screen.wrap(&format!(
+                "And {more}, with a {odds} chance of being best in all; see --all."
+            )),
         );
     }
     blocks

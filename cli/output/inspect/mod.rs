@@ -4,6 +4,8 @@ mod arms;
 mod axis;
 pub mod plot;
 mod scale;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

@@ -5,6 +5,8 @@ mod error_rates;
 mod odds;
 mod proof;
 mod ranking;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 pub use proof::Obstacle;

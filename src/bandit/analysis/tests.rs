@@ -1,0 +1,166 @@
+//! The verdict on evidence that is laid out by hand.
+
+use std::time::Duration;
+
+use super::{Analysis, Obstacle, Verdict};
+use crate::bandit::{
+    ArmId, Definition, Evidence, Experiment, History, Key, Notice, Options, Policy, RewardKind,
+    Tally, Time,
+};
+
+const START: Time = Time(1 << 40);
+
+struct Trial {
+    experiment: Experiment,
+    evidence: Evidence,
+    now: Time,
+}
+
+impl Trial {
+    fn new(arms: &[impl AsRef<str>], options: Options) -> Trial {
+        let definition = Definition::new(arms, &Options { policy: Some(Policy::Split), ..options });
+        let experiment = Experiment::new("trial", definition.unwrap(), START).unwrap();
+        Trial { experiment, evidence: Evidence::default(), now: START }
+    }
+
+    fn of_rates() -> Trial {
+        Trial::new(&["a", "b"], Options::default())
+    }
+
+    fn add(&mut self, arm: &str, slot: u8, history: History) -> &mut Trial {
+        let tally = history.tally(self.experiment.settings().reward).unwrap();
+        self.evidence.add(Key::Trial { arm: ArmId::of(arm), slot, at: self.now }, &tally, self.now);
+        self
+    }
+
+    fn serve(&mut self, arm: &str, successes: u64, trials: u64) -> &mut Trial {
+        self.add(arm, 0, History::Rate { trials, successes })
+    }
+
+    fn wait(&mut self, hours: u64) -> &mut Trial {
+        self.now = self.now + Duration::from_hours(hours);
+        self.evidence.age(self.experiment.settings().reward, self.now);
+        self
+    }
+
+    fn analysis(&self) -> Analysis {
+        Analysis::of(&self.experiment, &self.evidence, self.now)
+    }
+
+    fn verdict(&self) -> Verdict {
+        self.analysis().verdict
+    }
+}
+
+#[test]
+fn arms_that_never_ran_side_by_side_have_no_winner_even_once_their_buckets_merge() {
+    let mut trial = Trial::of_rates();
+    trial.serve("a", 1000, 10_000).wait(1).serve("b", 2000, 10_000);
+    for hours in [0, 1, 24, 10_000] {
+        assert_eq!(trial.wait(hours).verdict(), Verdict::Settled(1));
+    }
+    let starts: Vec<_> = trial.evidence.arms.values().map(|arm| arm.cells[0].start).collect();
+    assert_eq!(starts[0], starts[1]);
+}
+
+#[test]
+fn the_arm_that_is_better_in_every_hour_wins_though_the_other_had_the_good_hour() {
+    let mut trial = Trial::of_rates();
+    trial.serve("a", 9000, 90_000).serve("b", 1200, 10_000).wait(1);
+    trial.serve("a", 200, 10_000).serve("b", 2700, 90_000).wait(10_000);
+    assert_eq!(trial.analysis().overall.leader, Some(0));
+    assert_eq!(trial.verdict(), Verdict::Winner(1));
+}
+
+#[test]
+fn a_reward_that_comes_after_the_merge_still_counts_towards_a_proof() {
+    let mut trial = Trial::of_rates();
+    trial.serve("a", 0, 1000).serve("b", 0, 1000).wait(1).serve("a", 0, 1000).serve("b", 0, 1000);
+    trial.wait(23);
+    let key = Key::Trial { arm: ArmId::of("b"), slot: 0, at: START };
+    (0..100).for_each(|_| trial.evidence.add(key, &Tally::of_reward(1.0), trial.now));
+    assert_eq!(trial.wait(1).verdict(), Verdict::Winner(1));
+}
+
+#[test]
+fn a_better_slot_makes_no_winner() {
+    let mut trial = Trial::of_rates();
+    for (arm, slot, successes, trials) in
+        [("a", 0, 900, 9000), ("a", 1, 20, 1000), ("b", 0, 100, 1000), ("b", 1, 180, 9000)]
+    {
+        trial.add(arm, slot, History::Rate { trials, successes });
+    }
+    assert!(!matches!(trial.verdict(), Verdict::Winner(_)));
+}
+
+#[test]
+fn different_audiences_withhold_the_winner_but_an_operators_try_does_not() {
+    let mut trial = Trial::of_rates();
+    trial.serve("a", 100, 5000).serve("b", 300, 5000);
+    let mut restrict = |decisions| {
+        let tally = Tally::of_decisions(decisions);
+        trial.evidence.add(Key::Notice(Notice::Restricted), &tally, START);
+        (trial.verdict(), trial.analysis().obstacle)
+    };
+    assert_eq!(restrict(2), (Verdict::Winner(1), None));
+    assert_eq!(restrict(100), (Verdict::Settled(1), Some(Obstacle::Audiences)));
+}
+
+#[test]
+fn buckets_that_merged_among_too_many_arms_never_make_a_proof() {
+    let mut trial = Trial::of_rates();
+    (0..40).for_each(|arm| _ = trial.serve(&arm.to_string(), 0, 1));
+    trial.serve("a", 1000, 10_000).wait(1).serve("b", 2000, 10_000).wait(100);
+    assert_eq!(trial.analysis().obstacle, Some(Obstacle::TooManyArms));
+    trial.evidence.retain_arms(|id, _| ["a", "b"].map(ArmId::of).contains(&id));
+    assert_eq!(trial.wait(1).verdict(), Verdict::Settled(1));
+    trial.serve("a", 1000, 10_000).serve("b", 2000, 10_000);
+    assert_eq!(trial.wait(10_000).verdict(), Verdict::Winner(1));
+}
+
+#[test]
+fn the_lowest_score_wins_under_minimize_at_any_scale() {
+    for (level, unit) in [(0.0, 1e-6), (-5.0, 1.0), (1e9, 1.0), (0.0, 1e9)] {
+        let (reward, minimize) = (Some(RewardKind::Score), Some(true));
+        let mut trial = Trial::new(&["a", "b"], Options { reward, minimize, ..Options::default() });
+        for (arm, mean) in [("a", level + unit), ("b", level + 0.7 * unit)] {
+            trial.add(arm, 0, History::Values { trials: 1000, mean, variance: unit * unit });
+        }
+        let best = trial.analysis().overall.arms[1];
+        assert_eq!(trial.verdict(), Verdict::Winner(1));
+        assert!(
+            best.prob_best > 0.999 && best.interval[0] < best.mean && best.mean < best.interval[1]
+        );
+    }
+}
+
+#[test]
+fn a_disabled_arm_is_not_in_the_running() {
+    let mut trial = Trial::new(&["a", "b", "c"], Options::default());
+    trial.serve("a", 900, 1000).serve("b", 500, 1000).serve("c", 100, 1000);
+    trial.experiment.disabled.insert("a".into());
+    let arms = trial.analysis().overall.arms;
+    assert_eq!((trial.verdict(), arms[0].prob_best), (Verdict::Winner(1), 0.0));
+    assert!((arms[2].expected_loss - 0.4).abs() < 0.001);
+}
+
+#[test]
+fn an_arm_is_not_settled_on_for_its_prior_alone() {
+    assert_eq!(
+        Trial::of_rates().serve("a", 0, 10).serve("b", 0, 100_000).verdict(),
+        Verdict::Collecting
+    );
+}
+
+#[test]
+fn equal_arms_settle_once_the_choice_no_longer_matters() {
+    assert_eq!(
+        Trial::of_rates().serve("a", 50, 1000).serve("b", 50, 1000).verdict(),
+        Verdict::Collecting
+    );
+    let mut trial = Trial::of_rates();
+    assert_eq!(
+        trial.serve("a", 50_001, 1_000_000).serve("b", 50_000, 1_000_000).verdict(),
+        Verdict::Settled(0)
+    );
+}
