@@ -82,3 +82,8 @@ async fn run(Cli { command, remote, output, consent }: Cli) -> anyhow::Result<()
         Command::Completions(command) => output::write(&command.run()),
     }
 }
+
+#[test]
+fn no_flag_clashes_with_a_global_one() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

@@ -57,7 +57,7 @@ pub enum Format {
 #[derive(clap::Args)]
 pub struct Output {
     /// How to print the result
-    #[arg(short, long, global = true, default_value = "text", help_heading = "Global options")]
+    #[arg(short = 'o', long = "output", global = true, default_value = "text")]
     #[arg(id = "output", value_name = "FORMAT")]
     pub format: Format,
 }

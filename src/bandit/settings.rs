@@ -89,6 +89,7 @@ pub struct Options {
     pub reward: Option<RewardKind>,
     /// Lower scores are better, as for latency or cost
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_name = "false", hide_possible_values = true)]
     pub minimize: Option<bool>,
     /// How long after a decision its reward counts, from 1s to 90d [default: 24h]
     #[arg(long, value_name = "DURATION")]
