@@ -68,6 +68,11 @@ fn definition(header: Range<usize>, keys: Spanned<DeValue>) -> Result<Definition
     let mut keys = table(keys)?;
     let places: Vec<_> = keys.keys().map(|key| (key.to_string(), key.span())).collect();
     let arms = keys.remove("arms");
+    for key in ["policy", "reward"] {
+        if let Some(DeValue::String(word)) = keys.get_mut(key).map(Spanned::get_mut) {
+            word.to_mut().make_ascii_lowercase();
+        }
+    }
     let rest = Spanned::new(header.clone(), DeValue::Table(keys));
     let options = Options::deserialize(ValueDeserializer::from(rest))?;
     let arms = arms.ok_or_else(|| Fault::new(header.clone(), r#"it needs arms = ["a", "b"]"#))?;
@@ -103,7 +108,7 @@ mod tests {
 
     #[test]
     fn keys_are_the_flags_of_create() {
-        let keys = "policy = 'ucb'\nucb-c = 2\nsticky_for = '1h'\npayloads = { blue = '#00f' }";
+        let keys = "policy = 'UCB'\nucb-c = 2\nsticky_for = '1h'\npayloads = { blue = '#00f' }";
         let button = &parse(&format!("\u{feff}{HEAD}{keys}")).unwrap()["button"];
         assert_eq!((button.settings().policy, button.settings().ucb_c), (Policy::Ucb, 2.0));
         assert_eq!(button.settings().sticky_for.as_secs(), 3600);

@@ -82,10 +82,10 @@ impl From<Span> for String {
 #[serde(deny_unknown_fields)]
 pub struct Options {
     /// How arms are chosen [default: auto, or split if weights are given]
-    #[arg(long)]
+    #[arg(long, ignore_case = true)]
     pub policy: Option<Policy>,
     /// What a reward is, and what silence means [default: conversion]
-    #[arg(long)]
+    #[arg(long, ignore_case = true)]
     pub reward: Option<RewardKind>,
     /// Lower scores are better, as for latency or cost
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
