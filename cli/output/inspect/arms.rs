@@ -93,7 +93,7 @@ fn overall(arms: &[&ArmResult], scale: Scale) -> Vec<Column> {
     vec![
         Column::of("TRIALS", arms, |arm| count(arm.trials)),
         Column::of("SHARE", arms, |arm| format!("{:.1}%", 100.0 * arm.share)),
-        Column::of(mean_heading(scale), arms, |arm| scale.value(arm.mean)),
+        Column::of(&scale.noun().to_uppercase(), arms, |arm| scale.value(arm.mean)),
         Column::of("95% INTERVAL", arms, |arm| scale.interval(ends(&arm.interval))),
         Column::of("P(BEST)", arms, |arm| prob_best(arm, arm.prob_best)),
         Column::of("EXP. LOSS", arms, |arm| scale.value(arm.expected_loss)),
@@ -109,7 +109,7 @@ fn recent(arms: &[&ArmResult], scale: Scale) -> Vec<Column> {
     };
     vec![
         column("TRIALS", &|_, recent| count(recent.trials)),
-        column(mean_heading(scale), &|_, recent| scale.value(recent.mean)),
+        column(&scale.noun().to_uppercase(), &|_, recent| scale.value(recent.mean)),
         column("INTERVAL", &|_, recent| scale.interval(ends(&recent.interval))),
         column("P(BEST)", &|arm, recent| prob_best(arm, recent.prob_best)),
     ]
@@ -145,10 +145,6 @@ fn pack(names: &Column, columns: Vec<Column>, screen: Screen) -> Vec<String> {
         table.to_string()
     };
     tables.into_iter().map(render).collect()
-}
-
-fn mean_heading(scale: Scale) -> &'static str {
-    if scale.is_rate { "RATE" } else { "MEAN" }
 }
 
 fn prob_best(arm: &ArmResult, probability: f64) -> String {

@@ -69,7 +69,7 @@ fn densities(area: &Area, answer: &InspectResponse, arms: &[PlotArm]) -> anyhow:
     let lines: Vec<Line> = arms.iter().map(within).collect();
     let scale = Scale::of(answer, to - from);
     let panel = Panel {
-        title: if scale.is_rate { "Where each rate may lie" } else { "Where each mean may lie" },
+        title: &format!("Where each {} may lie", scale.noun()),
         x: range([from, to], 0.0),
         y: range(lines.iter().flatten().map(|point| 1.05 * point.1).chain([0.0]), 0.0),
         x_label: &|x| scale.value(*x),
@@ -86,25 +86,29 @@ fn over_time(
     answer: &InspectResponse,
     arms: &[PlotArm],
 ) -> anyhow::Result<()> {
-    let lines = |value: fn(&Period) -> Option<f64>| -> Vec<Line> {
-        let step =
-            |it: &Period| value(it).map(|y| [(it.start_ms as f64, y), (it.end_ms as f64, y)]);
-        arms.iter().map(|arm| arm.periods.iter().filter_map(step).flatten().collect()).collect()
-    };
-    let share_lines = lines(|period| Some(period.share));
-    if share_lines.iter().all(Vec::is_empty) {
+    let periods = arms.first().map_or(&[][..], |arm| &arm.periods);
+    let (Some(first), Some(last)) = (periods.first(), periods.last()) else {
         let note = Text::new("There is no live traffic to show over time.", (80, 30), (FONT, 18));
         return Ok(shares.draw(&note)?);
-    }
-    let x = range(share_lines.iter().flatten().map(|point| point.0), 0.0);
-    // The day and the minute, or within one day the second.
-    let part = if x.end - x.start > 86_400e3 { 5..16 } else { 11..19 };
+    };
+    let elapsed = |ms: u64| ms.saturating_sub(first.start_ms) as f64;
+    let units = [(86_400e3, "d"), (3600e3, "h"), (60e3, "m")];
+    let fits = |(length, _): &(f64, _)| elapsed(last.end_ms) >= 3.0 * length;
+    let (length, unit) = units.into_iter().find(fits).unwrap_or((1e3, "s"));
+    let lines = |value: fn(&Period) -> Option<f64>| -> Vec<Line> {
+        let step = |it: &Period| {
+            value(it).map(|y| [it.start_ms, it.end_ms].map(|ms| (elapsed(ms) / length, y)))
+        };
+        arms.iter().map(|arm| arm.periods.iter().filter_map(step).flatten().collect()).collect()
+    };
+
+    let share_lines = lines(|period| Some(period.share));
     let panel = Panel {
-        title: "Share of decisions (UTC)",
-        y: range(share_lines.iter().flatten().map(|point| 1.02 * point.1).chain([0.0]), 0.0),
-        x,
-        x_label: &|x| moment(Time(*x as u64))[part.clone()].to_owned(),
-        y_label: &|y| format!("{}%", (1e4 * y).round() / 100.0),
+        title: &format!("Share of decisions since {} UTC", moment(Time(first.start_ms))),
+        x: range([0.0, elapsed(last.end_ms) / length], 0.0),
+        y: range(share_lines.iter().flatten().map(|point| 1.1 * point.1).chain([0.0]), 0.0),
+        x_label: &|x| format!("{}{unit}", (1e3 * x).round() / 1e3 + 0.0),
+        y_label: &|y| format!("{}%", (1e4 * y).round() / 100.0 + 0.0),
         lines: share_lines,
         filled: false,
     };
@@ -113,11 +117,7 @@ fn over_time(
     let lines = lines(|period| period.mean);
     let y = range(lines.iter().flatten().map(|point| point.1), 0.05);
     let scale = Scale::of(answer, y.end - y.start);
-    let title = if scale.is_rate {
-        "Rate so far, by time of decision"
-    } else {
-        "Mean so far, by time of decision"
-    };
+    let title = &format!("The {} in each period; the latest may still await rewards", scale.noun());
     Panel { title, y, y_label: &|y| scale.value(*y), lines, ..panel }.draw(means)
 }
 
@@ -141,8 +141,7 @@ impl Panel<'_> {
             .x_label_formatter(self.x_label)
             .y_label_formatter(self.y_label)
             .draw()?;
-        // The leader is drawn last, on top.
-        for (line, colour) in self.lines.iter().zip(COLOURS).rev() {
+        for (line, colour) in self.lines.iter().zip(COLOURS) {
             if self.filled {
                 chart.draw_series(AreaSeries::new(line.clone(), 0.0, colour.mix(0.15)))?;
             }

@@ -5,7 +5,7 @@ use banditd::words::count;
 
 #[derive(Clone, Copy)]
 pub struct Scale {
-    pub is_rate: bool,
+    is_rate: bool,
     decimals: usize,
 }
 
@@ -17,6 +17,10 @@ impl Scale {
         let span = if is_rate { 100.0 * span } else { span };
         let decimals = (1.0 - span.log10().floor()).clamp(f64::from(u8::from(is_rate)), 12.0);
         Scale { is_rate, decimals: decimals as usize }
+    }
+
+    pub fn noun(self) -> &'static str {
+        if self.is_rate { "rate" } else { "mean" }
     }
 
     pub fn value(self, value: f64) -> String {

@@ -12,8 +12,8 @@ use crate::proto;
 const ARMS: usize = 8;
 const POINTS: u32 = 120;
 /// Young buckets are joined, so that there are at most about this many periods.
-const PERIODS: u32 = 30;
-const FEWEST_TRIALS: u64 = 30;
+const PERIODS: u32 = 16;
+const FEWEST_TRIALS: u64 = 50;
 
 pub fn of(
     experiment: &Experiment,
@@ -43,9 +43,11 @@ pub fn of(
             periods: spans.iter().zip(&all_decisions).map(period).collect(),
         }
     };
-    proto::Plot {
-        arms: analysis.current().best_first().into_iter().take(ARMS).map(curves).collect(),
-    }
+    let mut best = analysis.current().best_first();
+    best.truncate(ARMS);
+    // An arm then keeps its colour when the lead changes.
+    best.sort_unstable();
+    proto::Plot { arms: best.into_iter().map(curves).collect() }
 }
 
 fn density(posterior: Posterior) -> Vec<proto::Point> {
