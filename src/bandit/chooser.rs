@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
-use super::fit::{Pool, Sums};
-use super::policy::Rule;
-use super::sampling::Among;
+use super::policy::{Knowledge, Rule, position};
 use super::{Chance, Experiment};
 
 /// How several slots are filled (Komiyama, Honda and Nakagawa 2015).
@@ -43,8 +41,8 @@ impl Chooser {
         }
     }
 
-    pub(super) fn learn(&mut self, arm: usize, sums: &Sums, pool: &Pool) {
-        self.means[arm] = self.rule.learn(arm, sums, pool);
+    pub(super) fn learn(&mut self, arm: usize, knowledge: &Knowledge) {
+        self.means[arm] = self.rule.learn(arm, knowledge);
     }
 
     /// Fills `out` with up to `k` distinct arms, best first. Arms are positions in the experiment.
@@ -76,17 +74,20 @@ impl Chooser {
             fill(out, k - 1, chance);
         }
         if out.len() < k {
-            self.rule.score(among, &self.means, waiting, chance);
+            self.rule.score(among, &self.means, &waiting, chance);
+            let taken = out.len();
             fill(out, k, chance);
+            if let Rule::Auto(draws) = &self.rule
+                && draws.temper(&out[taken..], among, &self.means, waiting, chance)
+            {
+                out.truncate(taken);
+                fill(out, k, chance);
+            }
         }
         for index in out {
             *index = position(among, *index);
         }
     }
-}
-
-pub(super) fn position(among: Among, index: usize) -> usize {
-    among.map_or(index, |arms| arms[index])
 }
 
 /// Brings `out` to `k` entries with the largest scores that it lacks.

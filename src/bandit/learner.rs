@@ -1,41 +1,36 @@
 //! Keeps an experiment's [`Chooser`] up to date with its evidence.
+//!
+//! A fit reads all the evidence, so it is made now and then. In between, each tally is weighted as
+//! the last fit says and added to its arm alone.
 
 use foldhash::HashMap;
 
-use super::fit::{self, Pool, Subject, Sums};
-use super::{ArmId, Chooser, Evidence, Experiment, Key, Settings, Tally, Time};
+use super::fit::Subject;
+use super::pace::Pace;
+use super::policy::Knowledge;
+use super::{ArmId, Chooser, Evidence, Experiment, Key, Tally, Time};
 
 /// One experiment's evidence and its last fit.
 #[derive(Debug)]
 pub struct Learner {
-    settings: Settings,
-    started: Time,
-    subjects: Vec<Subject>,
+    subject: Subject,
     positions: HashMap<ArmId, usize>,
     evidence: Evidence,
-    sums: Vec<Sums>,
-    pool: Pool,
+    knowledge: Knowledge,
+    pace: Pace,
     chooser: Chooser,
+    /// The arms that the chooser is behind on. One may be there several times.
     changed: Vec<usize>,
-    fitted: Time,
 }
 
 impl Learner {
-    pub fn new(experiment: &Experiment, evidence: Evidence, now: Time) -> Learner {
-        let mut learner = Learner {
-            settings: experiment.settings().clone(),
-            started: experiment.started,
-            subjects: Subject::all(experiment),
-            positions: experiment.arms().iter().map(|arm| arm.id).zip(0..).collect(),
-            evidence,
-            sums: Vec::new(),
-            pool: Pool::of(&[], experiment.settings()),
-            chooser: Chooser::new(experiment),
-            changed: Vec::new(),
-            fitted: now,
-        };
-        learner.refit(now);
-        learner
+    pub fn new(experiment: &Experiment, mut evidence: Evidence, now: Time) -> Learner {
+        let (subject, arms) = (Subject::of(experiment), experiment.arms());
+        let (knowledge, pace) = fit(&subject, arms.len(), &mut evidence, None, now);
+        let mut chooser = Chooser::new(experiment);
+        (0..arms.len()).for_each(|arm| chooser.learn(arm, &knowledge));
+        let positions = arms.iter().map(|arm| arm.id).zip(0..).collect();
+        Learner { subject, positions, evidence, knowledge, pace, chooser, changed: Vec::new() }
     }
 
     pub fn add(&mut self, key: Key, tally: &Tally, now: Time) {
@@ -51,12 +46,20 @@ impl Learner {
 
     /// A chooser that has learned from all that was added.
     pub fn refresh(&mut self, now: Time) -> &Chooser {
-        if now.since(self.fitted).as_millis() >= 100 {
-            self.refit(now);
+        if self.pace.is_due(self.subject.settings.half_life, now) {
+            let arms = self.positions.len();
+            (self.knowledge, self.pace) =
+                fit(&self.subject, arms, &mut self.evidence, Some(&self.pace), now);
+            self.changed = (0..arms).collect();
         }
         for arm in self.changed.drain(..) {
-            self.chooser.learn(arm, &self.sums[arm], &self.pool);
+            self.chooser.learn(arm, &self.knowledge);
         }
+        &self.chooser
+    }
+
+    /// The chooser as the last [`Learner::refresh`] left it.
+    pub fn chooser(&self) -> &Chooser {
         &self.chooser
     }
 
@@ -69,23 +72,28 @@ impl Learner {
     }
 
     fn follow(&mut self, key: Key, tally: &Tally, sign: f64) {
-        if let Key::Trial { arm, at, .. } = key
-            && let Some(&arm) = self.positions.get(&arm)
-        {
-            let weight = fit::discount(self.settings.half_life, self.fitted.since(at));
-            self.sums[arm].add(tally, sign * weight, 1.0);
+        let Key::Trial { arm, slot, at } = key else { return };
+        let Some(&arm) = self.positions.get(&arm) else { return };
+        self.knowledge.add(arm, slot, at, tally, sign);
+        self.pace.add(tally, sign);
+        if self.changed.len() > 2 * self.positions.len() {
+            self.changed.sort_unstable();
+            self.changed.dedup();
+        }
+        if self.changed.last() != Some(&arm) {
             self.changed.push(arm);
         }
     }
+}
 
-    fn refit(&mut self, now: Time) {
-        self.evidence.age(self.settings.reward, now);
-        self.sums = fit::sums(&self.subjects, &self.settings, self.started, &self.evidence, now);
-        self.pool = Pool::of(&self.sums, &self.settings);
-        self.fitted = now;
-        self.changed.clear();
-        for (arm, sums) in self.sums.iter().enumerate() {
-            self.chooser.learn(arm, sums, &self.pool);
-        }
-    }
+fn fit(
+    subject: &Subject,
+    arms: usize,
+    evidence: &mut Evidence,
+    last: Option<&Pace>,
+    now: Time,
+) -> (Knowledge, Pace) {
+    evidence.age(subject.settings.reward, now);
+    let pace = Pace::new(evidence, arms, last, now);
+    (Knowledge::fit(subject, evidence, pace.interval, now), pace)
 }

@@ -17,12 +17,15 @@ mod history;
 mod invalid;
 mod learner;
 pub mod limits;
+mod pace;
 mod policy;
 mod posterior;
 mod reward;
 pub mod sampling;
 mod settings;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod time;
 
 pub use chooser::{Chooser, Method};

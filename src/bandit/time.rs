@@ -72,7 +72,7 @@ impl LagBin {
 
     /// The shortest lag in this bin, in milliseconds.
     pub fn start_ms(self) -> f64 {
-        f64::from(32 + 8 * (self.0 % 4)) * f64::from(self.0 / 4).exp2() - 32.0
+        f64::from(32 + 8 * (self.0 % 4)) * (1u64 << (self.0 / 4)) as f64 - 32.0
     }
 }
 

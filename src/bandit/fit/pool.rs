@@ -55,6 +55,20 @@ impl Pool {
         if self.kind.silence_is_zero() { 0.0 } else { self.mean }
     }
 
+    /// The posterior mean of the variance of an arm's trials.
+    pub fn variance_of(&self, arm: &Sums) -> f64 {
+        let (variance, freedom) = self.noise(arm);
+        variance * freedom / (freedom - 2.0)
+    }
+
+    /// An arm's variance and its degrees of freedom. Borrowed deviations keep it above zero, and
+    /// make up three degrees, the fewest with which a Student posterior has a variance itself.
+    fn noise(&self, arm: &Sums) -> (f64, f64) {
+        let freedom = arm.trials().max(3.0);
+        let borrowed = freedom - (arm.trials() - 1.0).max(0.0);
+        ((arm.spread() + borrowed * self.surprise) / freedom, freedom)
+    }
+
     pub fn posterior(&self, arm: &Sums) -> Posterior {
         let trials = arm.trials();
         if self.kind.is_binary() {
@@ -64,10 +78,7 @@ impl Pool {
                 beta: beta + (trials - arm.total()),
             };
         }
-        // Borrowed deviations make up three degrees of freedom, the fewest with a finite variance.
-        let freedom = trials.max(3.0);
-        let borrowed = freedom - (trials - 1.0).max(0.0);
-        let variance = (arm.spread() + borrowed * self.surprise) / freedom;
+        let (variance, freedom) = self.noise(arm);
         let own = trials.min(1.0);
         Posterior::Student {
             mean: own * arm.mean().unwrap_or(0.0) + (1.0 - own) * self.mean,

@@ -4,12 +4,31 @@ use twofloat::TwoFloat;
 
 use crate::bandit::{RewardKind, Tally};
 
+/// What a tally counts for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Weight {
+    /// Of all of it, by its age. Negative to take it back.
+    pub discount: f64,
+    /// The share of its rewards that would have come by now.
+    pub arrived: f64,
+    /// The bias of its slot.
+    pub seen: f64,
+}
+
+impl Weight {
+    /// What a tally's decisions amount to, where silence is zero.
+    pub fn trials(&self, tally: &Tally) -> f64 {
+        self.discount * self.seen * self.arrived * tally.decisions as f64
+    }
+}
+
 /// A weighted [`Tally`]. Amounts are summed as distances from the first one, so that values near
 /// 1e9 that differ by 1 keep their variance.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Sums {
     kind: RewardKind,
     decisions: f64,
+    immature: f64,
     rewards: f64,
     origin: f64,
     sum: f64,
@@ -21,9 +40,9 @@ impl Sums {
         Sums { kind, ..Sums::default() }
     }
 
-    /// Adds `tally` times `weight`. Each decision is `exposure` of a trial.
-    pub fn add(&mut self, tally: &Tally, weight: f64, exposure: f64) {
-        self.decisions += weight * exposure * tally.decisions as f64;
+    pub fn add(&mut self, tally: &Tally, weight: Weight) {
+        self.decisions += weight.trials(tally);
+        self.immature += Weight { arrived: 1.0 - weight.arrived, ..weight }.trials(tally);
         let rewards = tally.rewards as f64;
         let (mut sum, mut squares) = (tally.sum, tally.squares);
         if !self.kind.is_binary() && (rewards > 0.0 || sum.hi() != 0.0) {
@@ -33,14 +52,19 @@ impl Sums {
             sum -= TwoFloat::new_mul(self.origin, rewards);
             squares -= (tally.sum + sum) * self.origin;
         }
-        self.rewards += weight * rewards;
-        self.sum += weight * sum.hi();
-        self.squares += weight * squares.hi();
+        self.rewards += weight.discount * rewards;
+        self.sum += weight.discount * sum.hi();
+        self.squares += weight.discount * squares.hi();
     }
 
     /// Decisions, reported or not. A reward can outrun its decision's count.
     pub fn decisions(&self) -> f64 {
         self.decisions.max(self.rewards())
+    }
+
+    /// Trials that are still to come of the decisions so far, once their rewards have had time.
+    pub fn immature(&self) -> f64 {
+        self.immature.max(0.0)
     }
 
     pub fn rewards(&self) -> f64 {

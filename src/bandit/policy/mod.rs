@@ -1,14 +1,18 @@
 //! The policies. Each gives every arm a score, and the largest scores are served.
 
+mod auto;
 mod greedy;
+mod knowledge;
 mod split;
 mod thompson;
 
+pub use auto::Auto;
+use auto::Draws;
 use greedy::Greedy;
+pub use knowledge::Knowledge;
 use split::Split;
 use thompson::Thompson;
 
-use super::fit::{Pool, Sums};
 use super::sampling::Among;
 use super::{Chance, Experiment, Policy};
 
@@ -18,6 +22,7 @@ pub enum Rule {
     Split(Split),
     Greedy(Greedy),
     Thompson(Thompson),
+    Auto(Draws),
 }
 
 impl Rule {
@@ -28,18 +33,21 @@ impl Rule {
             Policy::Greedy => Rule::Greedy(Greedy::new(arms.len(), 0.0, 0.0)),
             Policy::EpsilonGreedy => Rule::Greedy(Greedy::new(arms.len(), settings.epsilon, 0.0)),
             Policy::Ucb => Rule::Greedy(Greedy::new(arms.len(), 0.0, settings.ucb_c)),
-            Policy::Thompson | Policy::Auto => {
-                Rule::Thompson(Thompson::new(arms.len(), settings.reward))
-            }
+            Policy::Auto => Rule::Auto(Draws::new(arms.len())),
+            Policy::Thompson => Rule::Thompson(Thompson::new(arms.len(), settings.reward)),
         }
     }
 
-    /// Takes in an arm's sums, and returns its expected score.
-    pub fn learn(&mut self, arm: usize, sums: &Sums, pool: &Pool) -> f64 {
+    /// Takes in what is known of an arm, and returns its expected score.
+    pub fn learn(&mut self, arm: usize, knowledge: &Knowledge) -> f64 {
+        let (sums, pool) = (&knowledge.sums[arm], &knowledge.pool);
         match self {
             Rule::Split(_) => pool.merit(sums.mean().unwrap_or(pool.mean)),
             Rule::Greedy(greedy) => greedy.learn(arm, sums, pool),
             Rule::Thompson(thompson) => thompson.learn(arm, sums, pool),
+            Rule::Auto(draws) => {
+                knowledge.auto.as_ref().map_or(0.0, |auto| draws.learn(arm, sums, auto))
+            }
         }
     }
 
@@ -55,11 +63,17 @@ impl Rule {
             Rule::Split(split) => split.score(among, chance),
             Rule::Greedy(greedy) => greedy.score(among, means, waiting, chance),
             Rule::Thompson(thompson) => thompson.score(among, chance),
+            Rule::Auto(draws) => draws.score(among, chance),
         }
     }
 }
 
 /// The positions of the arms to score, out of `len`.
 fn positions(among: Among, len: usize) -> impl Iterator<Item = usize> {
-    (0..among.map_or(len, <[_]>::len)).map(move |index| super::chooser::position(among, index))
+    (0..among.map_or(len, <[_]>::len)).map(move |index| position(among, index))
+}
+
+/// The position of the arm that has the score at `index`.
+pub fn position(among: Among, index: usize) -> usize {
+    among.map_or(index, |arms| arms[index])
 }

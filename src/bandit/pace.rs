@@ -1,0 +1,59 @@
+//! When a costly fit is due.
+
+use std::time::Duration;
+
+use super::{Evidence, Tally, Time};
+
+/// A fit takes up to 0.2 µs for each unit of its work, so this keeps fits to 2% of a core.
+const REST_PER_WORK: Duration = Duration::from_micros(10);
+/// The work of a fit on no evidence.
+const LEAST_WORK: usize = 200;
+const WORK_PER_ARM: usize = 4;
+
+/// The size of the last fit, and what has been added since.
+#[derive(Debug)]
+pub struct Pace {
+    fitted: Time,
+    /// The time between the last two fits.
+    pub interval: Duration,
+    /// One for each cell, and some for each arm.
+    work: u32,
+    /// Decisions and rewards.
+    known: [f64; 2],
+    added: [f64; 2],
+}
+
+impl Pace {
+    /// For a fit of this evidence, made at `now`.
+    pub fn new(evidence: &Evidence, arms: usize, last: Option<&Pace>, now: Time) -> Pace {
+        let (mut work, mut known) = (LEAST_WORK + WORK_PER_ARM * arms, [0.0; 2]);
+        for cell in evidence.arms.values().flat_map(|arm| &arm.cells) {
+            work += 1;
+            known[0] += cell.tally.decisions as f64;
+            known[1] += cell.tally.rewards as f64;
+        }
+        let interval = last.map_or(Duration::from_secs(1), |last| last.elapsed(now));
+        Pace { fitted: now, interval, work: work as u32, known, added: [0.0; 2] }
+    }
+
+    pub fn add(&mut self, tally: &Tally, sign: f64) {
+        self.added[0] += sign * tally.decisions as f64;
+        self.added[1] += sign * tally.rewards as f64;
+    }
+
+    pub fn is_due(&self, half_life: Option<Duration>, now: Time) -> bool {
+        // Growth by a fixed share can happen only so often, so it needs no other limit.
+        let has_grown = (0..2).any(|i| self.added[i].abs() > self.known[i] / 12.0);
+        let elapsed = self.elapsed(now);
+        let is_paid_for = self.added[0].max(self.added[1]) >= f64::from(self.work);
+        let has_paused = elapsed >= 4 * self.interval.max(Duration::from_millis(250));
+        let has_faded = half_life.is_some_and(|half_life| elapsed * 16 >= half_life);
+        has_grown
+            || (is_paid_for || has_paused || has_faded) && elapsed >= REST_PER_WORK * self.work
+    }
+
+    /// A clock that is set back counts too.
+    fn elapsed(&self, now: Time) -> Duration {
+        Duration::from_millis(now.0.abs_diff(self.fitted.0))
+    }
+}

@@ -1,0 +1,66 @@
+//! The change that an arm may have had while it was hardly served.
+//!
+//! Each possible change is a new arm that started then, with only the trials since. It is worth
+//! trying as a new arm would be, but over a horizon that is cut down by how unlikely it is.
+
+use super::changes::Changes;
+use super::counts::{Counts, Law};
+use super::hope::boldness;
+use super::table::{Table, Window};
+
+/// The unannounced changes to expect in a lifetime in which none has been seen.
+const UNSEEN: f64 = 0.02;
+/// That falls once the trials are worth this many priors, so that a calm experiment's regret grows
+/// with the logarithm of its length and not with the root.
+const LONG_CALM: f64 = 4000.0;
+/// A change that can come at any time can also be looked for later. So looking now gains only
+/// this many times the change's age, and not the whole future.
+const GAIN_PER_AGE: f64 = 2.0;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Doubt {
+    /// The trials since the change.
+    pub window: Window,
+    /// The horizon, times the probability.
+    stake: f64,
+}
+
+impl Doubt {
+    /// The most hopeful one for an arm, whose counts by epoch are `row`.
+    pub fn find(
+        arm: usize,
+        row: &[Counts],
+        table: &Table,
+        changes: &Changes,
+        wide: Counts,
+    ) -> Option<Doubt> {
+        let (past, life) = (&changes.pasts[arm], table.total());
+        let unannounced = changes.unannounced + UNSEEN / (1.0 + life / wide.trials / LONG_CALM);
+        let gain_per_age = GAIN_PER_AGE * unannounced / changes.rate;
+        let (mut counts, mut age, mut stake) = (Counts::default(), 0.0, 0.0);
+        let (mut best, mut best_reach) = (None, f64::MIN);
+        for epoch in (past.since + 1..row.len()).rev() {
+            counts += row[epoch];
+            age += table.sizes[epoch];
+            let [alone, in_company] = changes.hazard(arm, epoch);
+            let horizon = alone * gain_per_age * age + in_company * life;
+            stake += past.chances[epoch] * horizon / (alone + in_company).max(f64::MIN_POSITIVE);
+            // Of several windows with the same counts, the longest has the largest stake.
+            if stake > 0.0 && (epoch == past.since + 1 || !row[epoch - 1].is_empty()) {
+                let doubt = Doubt { window: Window { since: table.starts[epoch], counts }, stake };
+                let (reach, _) = doubt.reach(table.law, wide, 0.0);
+                if reach > best_reach {
+                    (best, best_reach) = (Some(doubt), reach);
+                }
+            }
+        }
+        best
+    }
+
+    /// The score that the arm deserves on account of this, and the trials that it rests on.
+    pub fn reach(&self, law: Law, wide: Counts, pending: f64) -> (f64, f64) {
+        let posterior = wide + law.possible(self.window.counts);
+        let (mean, trials) = (posterior.mean(), posterior.trials + pending);
+        (mean + (law.variance(mean) / trials).sqrt() * boldness(self.stake / trials), trials)
+    }
+}

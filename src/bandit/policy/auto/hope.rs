@@ -1,0 +1,106 @@
+//! How much to hope for from an arm.
+//!
+//! Thompson sampling explores by chance alone, so half of its draws for an uncertain arm are too
+//! low to learn anything and a few are far too high. Here most of the exploring is a bonus that an
+//! arm can count on, and the draw is narrow.
+
+use super::counts::{Counts, Law};
+
+/// The prior's mean is raised by this many of its deviations, so that a bad start is survived.
+const OPTIMISM: f64 = 1.45;
+/// That grows by this share for each e-fold of the horizon beyond [`LONG`]: the longer an experiment
+/// runs, the more it costs to have given up on the best arm.
+const REPENTANCE: f64 = 0.3;
+/// A long horizon, in trials times their variance. For a low rate that is rewards.
+const LONG: f64 = 4500.0;
+/// A rate's posterior leans the less to the right the higher it is, and needs that much less.
+const LEAN: f64 = 2.3;
+/// The share of [`boldness`] that is a bonus. The upper tail of the draw gives the rest.
+const BONUS: f64 = 0.25;
+/// The draw's deviation, as a share of the posterior's.
+const WIDTH: f64 = 0.25;
+/// The same, with no [`BONUS`], while the level moves. Arms that took turns would then be judged
+/// on different hours; a wide draw interleaves them.
+const INTERLEAVED_WIDTH: f64 = 0.75;
+/// A draw this many deviations high comes often enough to try an arm out.
+const RARE_DRAW: f64 = 3.0;
+/// The rate's bonus already pays for much of what there is to learn about the orders.
+const ORDER_BONUS: f64 = 0.7;
+
+/// An arm's score is `mean + bonus + width * z`, with `z` standard normal.
+#[derive(Debug, Clone, Copy)]
+pub struct Hope {
+    pub mean: f64,
+    pub bonus: f64,
+    pub width: f64,
+    /// The trials that the bonus and the width rest on.
+    pub trials: f64,
+}
+
+/// What holds for all arms.
+#[derive(Debug, Clone, Copy)]
+pub struct Outlook {
+    pub law: Law,
+    prior: Counts,
+    horizon: f64,
+    level_moves: bool,
+    /// What optimism adds to each arm's sum.
+    lift: f64,
+    /// The factor on that for a long horizon.
+    growth: f64,
+}
+
+impl Outlook {
+    /// `horizon` is the trials over which an arm can repay what is spent on it.
+    pub fn new(law: Law, prior: Counts, horizon: f64, level_moves: bool) -> Outlook {
+        let variance = law.variance(prior.mean());
+        let lift = OPTIMISM * (variance * prior.trials).sqrt();
+        let growth = 1.0 + REPENTANCE * libm::log1p(horizon * variance / LONG);
+        Outlook { law, prior, horizon, level_moves, lift, growth }
+    }
+
+    /// `pending` trials leave the mean alone, but are no longer to be hoped for.
+    pub fn hope(&self, counts: Counts, pending: f64) -> Hope {
+        let Outlook { law, prior, horizon, level_moves, lift, growth } = *self;
+        let posterior = prior + law.possible(counts);
+        let (mean, trials) = (posterior.mean(), posterior.trials + pending);
+        let deviation = (law.variance(mean) / trials).sqrt();
+        let lean = if law == Law::Rate { LEAN * mean.min(0.6) } else { 0.0 };
+        let lift = growth * (lift - lean).max(0.0);
+        let (bonus, width) = match level_moves {
+            false => (BONUS * boldness(1.0 + horizon / trials), WIDTH),
+            true => (0.0, INTERLEAVED_WIDTH),
+        };
+        Hope { mean, bonus: lift / trials + bonus * deviation, width: width * deviation, trials }
+    }
+}
+
+impl Hope {
+    /// Widened, if need be, until a rare draw gets to `reach`, which rests on `trials`.
+    pub fn reaching(self, reach: f64, trials: f64) -> Hope {
+        let width = (reach - self.mean - self.bonus) / RARE_DRAW;
+        if width > self.width { Hope { width, trials, ..self } } else { self }
+    }
+
+    /// The hope for revenue, from this for the rate and that for the share by which the arm's
+    /// orders are above the mean. The two are independent, so their uncertainties add in squares.
+    pub fn times_order(self, order: Hope) -> Hope {
+        let (size, rate) = ((1.0 + order.mean).max(0.0), self.mean + self.bonus);
+        let both = |of_rate: f64, of_order: f64| {
+            ((of_rate * size).powi(2) + (of_order * rate).powi(2)).sqrt()
+        };
+        Hope {
+            mean: self.mean * size,
+            bonus: both(self.bonus, ORDER_BONUS * order.bonus),
+            width: both(self.width, order.width),
+            trials: self.trials,
+        }
+    }
+}
+
+/// How many deviations above its mean an arm is worth, if it has `ratio` times as many trials to
+/// gain from as it has had. Like the Gittins index it grows as √(2 ln ratio); it is 0 at 1.
+pub fn boldness(ratio: f64) -> f64 {
+    let ln = libm::log(ratio);
+    ((2.0 * ln.abs() + 0.25).sqrt() - 0.5).copysign(ln)
+}

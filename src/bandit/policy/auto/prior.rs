@@ -1,0 +1,51 @@
+//! A prior pooled over the arms, as the counts that it is worth.
+//!
+//! A uniform prior would spend most of a catalogue's traffic on learning that a click rate is not
+//! 50%.
+
+use super::counts::{Counts, Law};
+
+/// What the wide prior is worth: for a rate, about this many of the rarer outcome.
+const STRENGTH: f64 = 3.5;
+/// The number of arms that it takes for their spread to count as much as the wide prior's.
+const ARMS_TO_TRUST: f64 = 2.0;
+
+/// A prior at the arms' typical mean that rules out no plausible arm.
+pub fn wide(law: Law, arms: &[Counts]) -> Counts {
+    // A rate starts from Laplace's rule.
+    let start = match law {
+        Law::Rate => Counts { trials: 2.0, sum: 1.0 },
+        Law::Amount => Counts { trials: 1e-6, sum: 0.0 },
+    };
+    let strength = |mean| STRENGTH / law.variance(mean);
+    let mut mean = (start + arms.iter().copied().sum()).mean();
+    // Each arm has about one vote, however much traffic it took.
+    for _ in 0..3 {
+        let strength = strength(mean);
+        let vote = |arm: &Counts| {
+            let share = strength / (strength + arm.trials);
+            Counts { trials: share * arm.trials, sum: share * arm.sum }
+        };
+        mean = (start + arms.iter().map(vote).sum()).mean();
+    }
+    Counts { trials: strength(mean), sum: mean * strength(mean) }
+}
+
+/// The wide prior, moved towards the spread that the arms show. Where they are close, it takes
+/// more trials to give up on one.
+pub fn fitted(law: Law, wide: Counts, arms: &[Counts]) -> Counts {
+    let (mean, variance) = (wide.mean(), law.variance(wide.mean()));
+    let (mut votes, mut spread) = (0.0, 0.0);
+    for arm in arms.iter().filter(|arm| arm.trials > 1e-9) {
+        let vote = arm.trials / (arm.trials + wide.trials);
+        votes += vote;
+        // With some of its noise once more, arms that tie by chance do not seem to be the same.
+        spread += vote * ((arm.mean() - mean).powi(2) + 0.5 * variance / arm.trials);
+    }
+    if votes == 0.0 {
+        return wide;
+    }
+    let shown = variance * votes / spread;
+    let trials = wide.trials * libm::pow(shown / wide.trials, votes / (votes + ARMS_TO_TRUST));
+    Counts { trials, sum: mean * trials }
+}

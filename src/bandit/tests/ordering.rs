@@ -1,0 +1,68 @@
+use proptest::prelude::*;
+
+use super::*;
+
+/// Decisions at any age up to years, with whole-numbered rewards so that sums are exact.
+fn events() -> impl Strategy<Value = Vec<(Key, Tally)>> {
+    let event = (0..3u64, 0..2u8, 0..36u32, any::<u64>(), 0..100u8).prop_map(
+        |(arm, slot, bits, age, value)| {
+            let key = Key::Trial { arm: ArmId(arm), slot, at: Time(START.0 - age % (1 << bits)) };
+            (key, if value < 50 { Tally::of_decisions(1) } else { Tally::of_reward(value.into()) })
+        },
+    );
+    prop::collection::vec(event, 0..60)
+}
+
+/// Adds each event at its own time, merging buckets as it goes.
+fn gather(events: &[(Key, Tally)], pace: u64, mut now: Time) -> Evidence {
+    let mut evidence = Evidence::default();
+    for (key, tally) in events {
+        now.0 += pace;
+        evidence.add(*key, tally, now);
+        evidence.age(RewardKind::Revenue, now);
+    }
+    evidence
+}
+
+fn cells(mut evidence: Evidence, now: Time) -> Vec<(ArmId, Vec<Cell>)> {
+    evidence.age(RewardKind::Revenue, now);
+    evidence.arms.into_iter().map(|(id, arm)| (id, arm.cells)).collect()
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn evidence_is_the_same_in_any_order_and_however_it_is_split(
+        (events, shuffled) in events().prop_flat_map(|it| (Just(it.clone()), Just(it).prop_shuffle())),
+        split: prop::sample::Index,
+        pace in 0..100_000u64,
+    ) {
+        let now = Time(START.0 + 60 * pace);
+        let (ours, theirs) = shuffled.split_at(split.index(shuffled.len() + 1));
+        let mut merged = gather(ours, pace, START);
+        for (arm, cells) in cells(gather(theirs, pace / 2, START), now) {
+            for Cell { start, slot, tally } in cells {
+                merged.add(Key::Trial { arm, slot, at: start }, &tally, now);
+            }
+        }
+        prop_assert_eq!(cells(merged, now), cells(gather(&events, 0, START), now));
+    }
+}
+
+#[test]
+fn a_year_holds_little_more_than_a_day() {
+    let cells_after = |seconds: u64| {
+        let mut rig = Rig::new(1, "");
+        // Ever closer together, so that every bucket has a decision.
+        let mut left = 1000 * seconds;
+        while left > 0 {
+            left -= left.div_ceil(20);
+            rig.now = Time(START.0 + 1000 * seconds - left);
+            rig.train(0, 0, 1);
+        }
+        cells(rig.learner.into_evidence(), rig.now)[0].1.len()
+    };
+    let (day, year) = (cells_after(86_400), cells_after(365 * 86_400));
+    assert!(year < 150 && 2 * year < 3 * day, "{day} cells, then {year}");
+}
