@@ -12,7 +12,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use commands::{
-    arm, completions, decide, inspect, lifecycle, overview, snapshot, validate, warm_start,
+    arm, completions, decide, inspect, lifecycle, overview, simulate, snapshot, validate,
+    warm_start,
 };
 use confirm::Consent;
 use output::Output;
@@ -51,6 +52,7 @@ enum Command {
     Export(snapshot::Export),
     Import(snapshot::Import),
     WarmStart(warm_start::WarmStart),
+    Simulate(Box<simulate::Simulate>),
     Validate(validate::Validate),
     Completions(completions::Completions),
 }
@@ -78,6 +80,7 @@ async fn run(Cli { command, remote, output, consent }: Cli) -> anyhow::Result<()
         Command::Export(command) => output::write(&command.run(&remote).await?),
         Command::Import(command) => output.show(&command.run(&remote, consent).await?),
         Command::WarmStart(command) => output.show(&command.run(&remote).await?),
+        Command::Simulate(command) => output.show(&command.run()?),
         Command::Validate(command) => output.show(&command.run()?),
         Command::Completions(command) => output::write(&command.run()),
     }

@@ -3,4 +3,5 @@
 pub mod bandit;
 pub mod experiments_file;
 pub mod proto;
+pub mod simulation;
 pub mod words;

@@ -1,6 +1,8 @@
 //! Text, JSON and plots, from the views that commands return.
 
+mod chart;
 pub mod inspect;
+pub mod simulate;
 pub mod table;
 mod watch;
 

@@ -1,0 +1,19 @@
+//! Plays policies against made-up arms on a virtual clock, with the server's own [`Learner`].
+//!
+//! [`Learner`]: crate::bandit::Learner
+
+mod plan;
+mod run;
+mod scenario;
+mod standard;
+mod summary;
+mod world;
+
+pub use plan::Plan;
+pub use run::Snapshot;
+pub use scenario::Scenario;
+pub use standard::{STANDARD, standard};
+pub use summary::Summary;
+
+#[cfg(test)]
+mod tests;
