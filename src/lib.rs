@@ -1,7 +1,12 @@
 //! A sidecar that makes multi-armed-bandit decisions.
 
 pub mod bandit;
+pub mod engine;
 pub mod experiments_file;
+pub mod fleet;
+pub mod grpc;
 pub mod proto;
+pub mod record;
 pub mod simulation;
+pub mod store;
 pub mod words;

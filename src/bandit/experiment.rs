@@ -31,6 +31,14 @@ impl Generation {
     pub fn next(self, now: Time) -> Generation {
         Generation(now.0.max(self.0 + 1))
     }
+
+    /// The generation that a decision belongs to, or `None` if that has passed and this is the current one.
+    pub fn home_of(self, claimed: Generation, issued: Time) -> Option<Generation> {
+        match claimed {
+            Generation::UNKNOWN => (issued.0 >= self.0).then_some(self),
+            _ => (claimed >= self).then_some(claimed),
+        }
+    }
 }
 
 /// Who defines an experiment.

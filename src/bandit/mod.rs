@@ -4,6 +4,7 @@
 //! server, the fleet and the simulator all run this code.
 
 pub mod analysis;
+mod assignment;
 mod chooser;
 mod comparison;
 mod definition;
@@ -28,6 +29,7 @@ mod tally;
 mod tests;
 mod time;
 
+pub use assignment::Assignment;
 pub use chooser::{Chooser, Method};
 pub use comparison::{Carried, Comparison};
 pub use definition::{Arm, ArmId, Definition};

@@ -1,0 +1,167 @@
+//! An experiment as decisions see it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arc_swap::ArcSwap;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::Error;
+use super::counters::Counters;
+use crate::bandit::{
+    ArmId, Chooser, Experiment, ExperimentId, Invalid, Notice, Policy, Time, limits,
+};
+use crate::record::{Serial, Stream, Ticket};
+use crate::require;
+
+const UNKNOWN_NAMES_KEPT: usize = 5;
+
+#[derive(Clone, Default)]
+pub struct Directory(pub HashMap<ExperimentId, Arc<Live>>);
+
+impl Directory {
+    pub fn named(&self, name: &str) -> Result<&Arc<Live>, Error> {
+        let live = self.0.get(&ExperimentId::of(name));
+        live.filter(|live| live.experiment.name == name).ok_or_else(|| Error::no_experiment(name))
+    }
+}
+
+/// An edit replaces the whole of it; learning replaces only the `chooser`.
+pub struct Live {
+    pub experiment: Arc<Experiment>,
+    /// What its decisions say they belong to.
+    pub stream: Stream,
+    /// False for an experiment that only some other experiments file defines.
+    pub serving: bool,
+    pub chooser: ArcSwap<Chooser>,
+    pub counters: Counters,
+    /// A few of the names in `eligible_arms` that are no arms.
+    pub unknown_arms: Mutex<Vec<String>>,
+    by_name: HashMap<Box<str>, usize>,
+    by_id: HashMap<ArmId, usize>,
+    enabled: Box<[bool]>,
+    enabled_count: usize,
+    pin: Option<usize>,
+    issuer: Arc<Issuer>,
+}
+
+/// Outlives edits, so that serial numbers stay dense.
+struct Issuer {
+    id: u64,
+    next: AtomicU64,
+}
+
+/// The arms that one call may be given, as sorted positions. `None` is all the enabled ones.
+pub type Audience = Option<Vec<usize>>;
+
+impl Live {
+    pub fn new(
+        experiment: Arc<Experiment>,
+        stream: Stream,
+        serving: bool,
+        chooser: Chooser,
+        before: Option<&Live>,
+    ) -> Live {
+        let arms = experiment.arms();
+        let by_name: HashMap<Box<str>, usize> =
+            arms.iter().map(|arm| arm.name.as_str().into()).zip(0..).collect();
+        let enabled: Box<[bool]> = arms.iter().map(|arm| experiment.is_enabled(arm)).collect();
+        let policy = experiment.settings().policy;
+        let counts_waiting = matches!(policy, Policy::Greedy | Policy::EpsilonGreedy | Policy::Ucb);
+        let new_issuer = || Arc::new(Issuer { id: rand::random::<u64>() >> 16, next: 0.into() });
+        Live {
+            stream,
+            serving,
+            chooser: ArcSwap::from_pointee(chooser),
+            counters: Counters::new(arms.len(), counts_waiting),
+            unknown_arms: Mutex::default(),
+            by_id: arms.iter().map(|arm| arm.id).zip(0..).collect(),
+            enabled_count: enabled.iter().filter(|enabled| **enabled).count(),
+            enabled,
+            pin: experiment.pin.as_ref().and_then(|(arm, _)| by_name.get(arm.as_str()).copied()),
+            by_name,
+            issuer: before.map_or_else(new_issuer, |live| live.issuer.clone()),
+            experiment,
+        }
+    }
+
+    /// Turns `eligible_arms` into positions, and counts the names that are no arms.
+    pub fn audience(&self, eligible: &[String]) -> Result<Audience, Error> {
+        let (count, limit) = (eligible.len(), limits::ARMS);
+        require!(count <= limit, "eligible_arms has {count} names; the limit is {limit}");
+        let mut arms = Vec::with_capacity(count);
+        for name in eligible {
+            match self.by_name.get(name.as_str()) {
+                Some(&arm) => arms.extend(self.enabled[arm].then_some(arm)),
+                None => self.note_unknown(name),
+            }
+        }
+        arms.sort_unstable();
+        arms.dedup();
+        let name = &self.experiment.name;
+        if self.enabled_count == 0 {
+            Err(Error::Refused(format!("every arm of experiment {name:?} is disabled")))
+        } else if count > 0 && arms.is_empty() {
+            Err(Error::Refused(format!(
+                "eligible_arms names no enabled arm of experiment {name:?}"
+            )))
+        } else {
+            Ok((count > 0 && arms.len() < self.enabled_count).then_some(arms))
+        }
+    }
+
+    pub fn admits(&self, audience: &Audience, arm: usize) -> bool {
+        audience.as_ref().map_or(self.enabled[arm], |arms| arms.binary_search(&arm).is_ok())
+    }
+
+    /// The positions in an audience.
+    pub fn members(&self, audience: &Audience) -> Vec<usize> {
+        let enabled = || (0..self.enabled.len()).filter(|&arm| self.enabled[arm]).collect();
+        audience.clone().unwrap_or_else(enabled)
+    }
+
+    /// The pinned arm, if this audience may be given it.
+    pub fn pin_for(&self, audience: &Audience) -> Option<usize> {
+        self.pin.filter(|&arm| self.admits(audience, arm))
+    }
+
+    pub fn position(&self, arm: ArmId) -> Option<usize> {
+        self.by_id.get(&arm).copied()
+    }
+
+    /// Whether a decision belongs to today's evidence.
+    pub fn owns(&self, ticket: &Ticket) -> bool {
+        ticket.stream.reward == self.stream.reward
+            && self.experiment.generation.home_of(ticket.stream.generation, ticket.issued).is_some()
+    }
+
+    /// Writes out a decision under the next serial number.
+    pub fn issue(&self, arm: usize, slot: u8, pinned: bool, now: Time, floor: Time) -> Ticket {
+        Ticket {
+            stream: self.stream,
+            arm: self.experiment.arms()[arm].id,
+            slot,
+            pinned,
+            issued: now,
+            // A clock that was set back must not issue decisions that have already expired.
+            deadline: now.max(floor) + self.experiment.settings().window,
+            serial: Serial {
+                issuer: self.issuer.id,
+                number: self.issuer.next.fetch_add(1, Relaxed),
+            },
+            provisional: false,
+        }
+    }
+
+    fn note_unknown(&self, name: &str) {
+        self.counters.notice(Notice::UnknownArm, 1);
+        if let Some(mut kept) = self.unknown_arms.try_lock()
+            && kept.len() < UNKNOWN_NAMES_KEPT
+            && !kept.iter().any(|known| known == name)
+            && Invalid::check_name("arm", name).is_ok()
+        {
+            kept.push(name.to_owned());
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! This process's own counts since it started, for metrics.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::Outcome;
+use super::live::Live;
+
+/// An experiment with more arms is counted only as a whole.
+const MOST_ARMS: usize = 20;
+
+#[derive(Debug, Clone)]
+pub struct Stats {
+    pub traffic: BTreeMap<String, Traffic>,
+    pub reports: [(Outcome, u64); 5],
+    pub commits: u64,
+    pub commit_seconds: f64,
+    pub commit_failures: u64,
+    pub disk_failing: bool,
+    pub fleet: Option<FleetStats>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Traffic {
+    pub decisions: u64,
+    pub rewards: u64,
+    pub reward_sum: f64,
+    pub unknown_arms: u64,
+    pub silence_is_zero: bool,
+    pub arms: BTreeMap<String, ArmTraffic>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ArmTraffic {
+    pub decisions: u64,
+    pub rewards: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct FleetStats {
+    pub connected: bool,
+    pub since_sync: Duration,
+    pub backlog: u64,
+    pub dropped: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Recorder {
+    outcomes: [AtomicU64; 5],
+    /// Never held across I/O.
+    written: Mutex<Written>,
+}
+
+/// The counts that only the writer changes.
+#[derive(Default)]
+pub(super) struct Written {
+    pub traffic: BTreeMap<String, Traffic>,
+    pub commits: u64,
+    pub commit_seconds: f64,
+    pub commit_failures: u64,
+    pub disk_failing: bool,
+    /// With the time of the last sync.
+    pub fleet: Option<(FleetStats, Instant)>,
+}
+
+impl Recorder {
+    pub fn outcome(&self, outcome: Outcome) {
+        self.outcomes[outcome as usize].fetch_add(1, Relaxed);
+    }
+
+    pub fn write(&self) -> MutexGuard<'_, Written> {
+        self.written.lock()
+    }
+
+    pub fn read(&self) -> Stats {
+        let written = self.written.lock();
+        let fleet = written.fleet.clone();
+        Stats {
+            traffic: written.traffic.clone(),
+            reports: Outcome::ALL
+                .map(|outcome| (outcome, self.outcomes[outcome as usize].load(Relaxed))),
+            commits: written.commits,
+            commit_seconds: written.commit_seconds,
+            commit_failures: written.commit_failures,
+            disk_failing: written.disk_failing,
+            fleet: fleet
+                .map(|(stats, synced)| FleetStats { since_sync: synced.elapsed(), ..stats }),
+        }
+    }
+}
+
+impl Written {
+    /// Starts counting for an experiment, or goes on with the arms that it has now.
+    pub fn follow(&mut self, live: &Live) {
+        let traffic = self.traffic.entry(live.experiment.name.clone()).or_default();
+        traffic.silence_is_zero = live.stream.reward.silence_is_zero();
+        let mut before = std::mem::take(&mut traffic.arms);
+        if live.experiment.arms().len() <= MOST_ARMS {
+            for arm in live.experiment.arms() {
+                traffic.arms.insert(arm.name.clone(), before.remove(&arm.name).unwrap_or_default());
+            }
+        }
+    }
+
+    pub fn decisions(&mut self, live: &Live, arm: Option<usize>, count: u64) {
+        let Some(traffic) = self.traffic.get_mut(&live.experiment.name) else { return };
+        traffic.decisions += count;
+        if let Some(arm) = traffic.arm(live, arm) {
+            arm.decisions += count;
+        }
+    }
+
+    pub fn reward(&mut self, live: &Live, arm: Option<usize>, value: f64) {
+        let Some(traffic) = self.traffic.get_mut(&live.experiment.name) else { return };
+        traffic.rewards += 1;
+        traffic.reward_sum += value;
+        if let Some(arm) = traffic.arm(live, arm) {
+            arm.rewards += 1;
+        }
+    }
+
+    pub fn unknown_arms(&mut self, live: &Live, count: u64) {
+        if let Some(traffic) = self.traffic.get_mut(&live.experiment.name) {
+            traffic.unknown_arms += count;
+        }
+    }
+}
+
+impl Traffic {
+    fn arm(&mut self, live: &Live, arm: Option<usize>) -> Option<&mut ArmTraffic> {
+        self.arms.get_mut(&live.experiment.arms()[arm?].name)
+    }
+}

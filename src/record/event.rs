@@ -1,0 +1,168 @@
+//! What traffic leaves behind: decision counts, reports, and units' decisions.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Serial, Stream, Ticket};
+use crate::bandit::{ArmId, Bucket, ExperimentId, Key, LagBin, Notice, Tally, Time};
+
+/// A place in one body of evidence.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Field {
+    pub stream: Stream,
+    #[serde(with = "KeyRecord")]
+    pub key: Key,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Key")]
+enum KeyRecord {
+    Trial { arm: ArmId, slot: u8, at: Time },
+    Pinned { arm: ArmId },
+    Lag(#[serde(with = "LagRecord")] LagBin),
+    Notice(#[serde(with = "NoticeRecord")] Notice),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "LagBin")]
+struct LagRecord(u8);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Notice", rename_all = "snake_case")]
+pub(super) enum NoticeRecord {
+    LateReward,
+    UnknownArm,
+    Restricted,
+}
+
+impl Field {
+    /// The same field for all times in one bucket, so that they can be summed.
+    pub fn bucketed(mut self, now: Time) -> Field {
+        if let Key::Trial { at, .. } = &mut self.key {
+            *at = Bucket::of(*at, now).start;
+        }
+        self
+    }
+}
+
+pub type Addend = (Field, Tally);
+/// So many decisions, or so many notices.
+pub type Count = (Field, u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub ticket: Ticket,
+    pub value: f64,
+    /// A hash of the `event_id`, where that tells one order from another; otherwise 0.
+    pub event: u64,
+    pub received: Time,
+    /// What this pod had already credited to the decision.
+    pub earlier: Option<f64>,
+}
+
+impl Report {
+    /// Two reports with the same identity are one report, sent twice.
+    pub fn identity(&self) -> (ExperimentId, Serial, u64) {
+        (self.ticket.stream.experiment, self.ticket.serial, self.event)
+    }
+
+    /// Where a first reward adds to the histogram of delays.
+    pub fn lag_field(&self) -> Option<Field> {
+        let key = Key::Lag(LagBin::of(self.received.since(self.ticket.issued)));
+        (!self.ticket.pinned).then_some(Field { stream: self.ticket.stream, key })
+    }
+
+    pub fn addends(&self) -> impl Iterator<Item = Addend> + use<> {
+        let (tally, lag) = match self.earlier {
+            None => (Tally::of_reward(self.value), self.lag_field()),
+            Some(so_far) => (Tally::of_top_up(self.value, so_far), None),
+        };
+        [(self.ticket.field(), tally)]
+            .into_iter()
+            .chain(lag.map(|lag| (lag, Tally::of_reward(0.0))))
+    }
+}
+
+/// A keyed hash of a unit's id within one experiment. The id itself is never stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct UnitKey(pub [u8; UnitKey::BYTES]);
+
+impl UnitKey {
+    pub const BYTES: usize = 12;
+}
+
+/// Asks that a unit be given a decision. The first to ask wins.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub unit: UnitKey,
+    pub ticket: Ticket,
+    /// When the unit may be forgotten.
+    pub keep_until: Time,
+    /// A decision issued up to this time has lapsed, and gives way.
+    pub replaces: Time,
+    /// Whether it becomes a trial by winning. If not, it has been counted or needs no count.
+    pub counts: bool,
+}
+
+impl Claim {
+    pub fn beats(&self, held: &Ticket) -> bool {
+        held.issued <= self.replaces
+    }
+
+    pub fn addend(&self) -> Option<Addend> {
+        self.counts.then(|| (self.ticket.field(), Tally::of_decisions(1)))
+    }
+}
+
+/// A report whose decision is yet to be looked up.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct UnitReport {
+    pub unit: UnitKey,
+    /// Where the unit's pinned decision would be, while a pin is on.
+    pub pinned: Option<UnitKey>,
+    /// Where this order was credited before, so that a retry follows it though the unit has moved.
+    pub order: Option<UnitKey>,
+    pub value: f64,
+    pub event: u64,
+    pub received: Time,
+}
+
+impl UnitReport {
+    /// The places to look, in order.
+    pub fn keys(&self) -> impl Iterator<Item = UnitKey> + use<> {
+        [self.order, self.pinned, Some(self.unit)].into_iter().flatten()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Events {
+    pub counts: Vec<Count>,
+    pub claims: Vec<Claim>,
+    pub reports: Vec<Report>,
+}
+
+impl Events {
+    pub fn len(&self) -> usize {
+        self.counts.len() + self.claims.len() + self.reports.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// What these add to the evidence, if no other pod has got there first.
+    pub fn addends(&self) -> impl Iterator<Item = Addend> {
+        let counts = self.counts.iter().map(|(field, count)| (*field, Tally::of_decisions(*count)));
+        counts
+            .chain(self.claims.iter().filter_map(Claim::addend))
+            .chain(self.reports.iter().flat_map(Report::addends))
+    }
+}
+
+/// Events under a number, so that Valkey takes them once however often they are sent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Parcel {
+    pub number: u64,
+    pub events: Events,
+    /// The page of the fleet's log that took it.
+    pub page: Option<u64>,
+}

@@ -1,0 +1,49 @@
+//! A page of the fleet's log, as the fleet's script writes it.
+
+use bytes::Buf;
+use serde::{Deserialize, Serialize};
+use twofloat::TwoFloat;
+
+use super::{Addend, Base, Cursor, Field, decode, decode_all};
+use crate::bandit::{Invalid, Tally};
+use crate::require;
+
+/// Either an edit, or the sum of what all pods sent in about a tenth of a second.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Page {
+    pub cursor: Cursor,
+    is_edit: bool,
+    body: Vec<u8>,
+}
+
+impl Page {
+    /// The script writes the previous page's token, its own, a letter for its kind, then the body.
+    pub fn from_bytes(number: u64, bytes: &[u8]) -> Result<Page, Invalid> {
+        require!(bytes.len() >= 17, "page {number} of the fleet's log is cut short");
+        let cursor = Cursor { page: number, token: (&bytes[8..]).get_f64_le() as u64 };
+        Ok(Page { cursor, is_edit: bytes[16] == b'e', body: bytes[17..].to_vec() })
+    }
+
+    pub fn read(&self) -> Result<(Base<'static>, Vec<Addend>), Invalid> {
+        if self.is_edit {
+            return Ok((decode(&self.body)?, Vec::new()));
+        }
+        let sums: Vec<(Vec<u8>, Vec<u8>)> = decode_all(&self.body)?;
+        let addends = sums.iter().map(|(field, sums)| Ok((decode::<Field>(field)?, tally(sums)?)));
+        Ok((Base::default(), addends.collect::<Result<_, Invalid>>()?))
+    }
+}
+
+/// Lua has only doubles, so it sums distances from the first value, which do not cancel.
+fn tally(mut bytes: &[u8]) -> Result<Tally, Invalid> {
+    let numbers = [(); 7].map(|()| bytes.try_get_f64_le().unwrap_or(0.0));
+    require!(numbers.iter().all(|n| n.abs() < 1e100), "the fleet's log holds an impossible sum");
+    let [decisions, rewards, first, distances, squares, top_ups, top_up_squares] = numbers;
+    let at_first = TwoFloat::new_mul(rewards, first);
+    Ok(Tally {
+        decisions: decisions as u64,
+        rewards: rewards as u64,
+        sum: at_first + distances + top_ups,
+        squares: (at_first + 2.0 * distances) * first + squares + top_up_squares,
+    })
+}

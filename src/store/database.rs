@@ -1,0 +1,56 @@
+//! A sled database that syncs for real, and can be reopened under those who share it.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use parking_lot::RwLock;
+
+/// sled counts its cache in bytes on disk, and takes several times that.
+const CACHE_BYTES: u64 = 2 << 20;
+
+#[derive(Clone)]
+pub struct Database(Arc<RwLock<Option<Trees>>>);
+
+pub struct Trees {
+    pub journal: sled::Tree,
+    pub units: sled::Tree,
+    file: File,
+    db: sled::Db,
+}
+
+impl Database {
+    pub fn open(path: &Path) -> anyhow::Result<Database> {
+        Ok(Database(Arc::new(RwLock::new(Some(Trees::open(path)?)))))
+    }
+
+    pub fn reopen(&self, path: &Path) -> anyhow::Result<()> {
+        drop(self.0.write().take());
+        let trees = Trees::open(path)?;
+        *self.0.write() = Some(trees);
+        Ok(())
+    }
+
+    pub fn with<T>(&self, work: impl FnOnce(&Trees) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        work(self.0.read().as_ref().context("the store is being reopened")?)
+    }
+}
+
+impl Trees {
+    fn open(path: &Path) -> anyhow::Result<Trees> {
+        let config =
+            sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let db = config.open()?;
+        let (journal, units) = (db.open_tree("journal")?, db.open_tree("units")?);
+        // A new file is safe only once the folder that names it is.
+        File::open(path)?.sync_all()?;
+        Ok(Trees { journal, units, file: File::open(path.join("db"))?, db })
+    }
+
+    /// sled's own flush calls `sync_file_range`, which survives `kill -9` but not a power cut.
+    pub fn sync(&self) -> anyhow::Result<()> {
+        self.db.flush()?;
+        Ok(self.file.sync_data()?)
+    }
+}

@@ -1,0 +1,108 @@
+//! The files that lie beside sled: the lock, the format, the mark of progress and the secret.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+
+use super::damaged;
+use crate::record::FORMAT;
+
+pub struct Folder {
+    path: PathBuf,
+    /// Locked while we run. A truncated sled opens without complaint, so this says how much it held.
+    mark: File,
+    progress: u64,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> anyhow::Result<Folder> {
+        let shown = path.display();
+        let unusable =
+            || format!("cannot write to the data folder {shown}; name another with --data-dir");
+        DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(unusable)?;
+        let mut mark = private().read(true).open(path.join("progress")).with_context(unusable)?;
+        match mark.try_lock() {
+            Err(TryLockError::WouldBlock) => bail!(
+                "another banditd is using the data folder {shown}; stop it, or give this one its \
+                 own with --data-dir"
+            ),
+            locked => locked.with_context(unusable)?,
+        }
+        let mut text = String::new();
+        mark.read_to_string(&mut text).with_context(|| damaged(path))?;
+        let is_new = text.is_empty();
+        let (format, progress) =
+            if is_new { (FORMAT, 0) } else { parse_mark(&text).with_context(|| damaged(path))? };
+        ensure!(
+            format == FORMAT,
+            "the data folder {shown} has format {format}, but this banditd reads {FORMAT}; run the \
+             newer banditd that wrote it"
+        );
+        let folder = Folder { path: path.to_owned(), mark, progress };
+        if is_new {
+            folder.mark_progress(0).and_then(|()| folder.mark.sync_all()).with_context(unusable)?;
+        }
+        Ok(folder)
+    }
+
+    pub fn sled(&self) -> PathBuf {
+        self.path.join("sled")
+    }
+
+    /// The number of the last record known to have been written, when the folder was opened.
+    pub fn progress(&self) -> u64 {
+        self.progress
+    }
+
+    /// Not synced: the mark may lag behind sled, but can never lead it.
+    pub fn mark_progress(&self, record: u64) -> io::Result<()> {
+        self.mark.write_all_at(format!("format {FORMAT} record {record:020}\n").as_bytes(), 0)
+    }
+
+    /// Fails unless `bytes` could be written now, with some to spare.
+    pub fn check_room(&self, bytes: usize) -> io::Result<()> {
+        let path = self.path.join("probe");
+        let written = File::create(&path).and_then(|mut file| {
+            io::copy(&mut io::repeat(1).take(bytes as u64 + (2 << 20)), &mut file)?;
+            file.sync_data()
+        });
+        written.and(fs::remove_file(path))
+    }
+
+    pub fn secret(&self, make: bool) -> anyhow::Result<Option<String>> {
+        let path = self.path.join("secret");
+        match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => make
+                .then(|| self.make_secret(&path))
+                .transpose()
+                .with_context(|| format!("cannot write {}", path.display())),
+            read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+
+    fn make_secret(&self, path: &Path) -> io::Result<String> {
+        let secret = format!("{}\n", blake3::Hash::from_bytes(rand::random()));
+        let draft = path.with_extension("new");
+        let mut file = private().truncate(true).open(&draft)?;
+        file.write_all(secret.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(draft, path)?;
+        File::open(&self.path)?.sync_all()?;
+        Ok(secret)
+    }
+}
+
+fn private() -> fs::OpenOptions {
+    let mut options = File::options();
+    options.write(true).create(true).truncate(false).mode(0o600);
+    options
+}
+
+fn parse_mark(text: &str) -> Option<(u32, u64)> {
+    let mut words = text.split_whitespace();
+    let format = words.nth(1)?.parse().ok()?;
+    Some((format, if format == FORMAT { words.nth(1)?.parse().ok()? } else { 0 }))
+}
