@@ -3,10 +3,12 @@
 //! Two arms are compared within a stratum, which is one slot in one bucket, and the strata are
 //! summed, as in Mantel and Haenszel (1959). A good hour then lifts both arms or neither. Buckets
 //! merge as they age, which would mix good hours with bad, so each merge leaves behind the
-//! difference that it made. Every reward is thus compared as finely as when it arrived.
+//! difference that it made. Every reward is thus compared as finely as when it arrived. If the
+//! arms' shares moved within a bucket, that is not fine enough, and it takes no later rewards.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::time::Duration;
 
 use super::{ArmEvidence, ArmId, Bucket, RewardKind, Tally, Time, limits};
 
@@ -14,6 +16,8 @@ use super::{ArmEvidence, ArmId, Bucket, RewardKind, Tally, Time, limits};
 const SHORTEST_STRATUM_MS: u64 = 1024;
 /// Each stratum costs about one trial's worth of information, so smaller ones just merge.
 const SMALLEST_SPLIT: f64 = 64.0;
+/// Rates are taken to move by up to their own size in this time.
+const SWING: Duration = Duration::from_hours(4);
 
 /// One arm against another, over some strata.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -31,6 +35,8 @@ pub struct Comparison {
 pub struct Carried {
     /// Earlier buckets merged while there were too many arms to pair, and are left out.
     pub since: Time,
+    /// The starts of the buckets in which shares moved. `pairs` holds all that counts of them.
+    pub closed: BTreeSet<Time>,
     /// To add to the comparison of the buckets as they are now. The lower id comes first.
     pub pairs: BTreeMap<(ArmId, ArmId), Comparison>,
 }
@@ -45,71 +51,113 @@ impl Carried {
     pub(super) fn note_merges(&mut self, arms: &Arms, kind: RewardKind, now: Time) {
         if arms.len() > limits::COMPARED_ARMS {
             self.since = arms.values().map(|arm| arm.last_active).fold(self.since, Time::max);
+            self.closed.clear();
             self.pairs.clear();
             return;
         }
         let mut merging = BTreeSet::new();
-        for cell in arms.values().flat_map(|arm| &arm.cells) {
-            let bucket = Bucket::of(cell.start, now);
-            if stratum_start(bucket.start) != stratum_start(cell.start) {
+        let starts = arms.values().flat_map(|arm| &arm.cells).map(|cell| cell.start);
+        for start in starts.chain(self.closed.iter().copied()) {
+            let bucket = Bucket::of(start, now);
+            if stratum_start(bucket.start) != stratum_start(start) {
                 merging.insert((bucket.start, bucket.end));
             }
         }
         for (start, end) in merging {
-            let cells = arms.values().flat_map(|arm| arm.cells_in(&(start..end)));
-            if cells.map(|cell| cell.tally.trials(kind) as f64).sum::<f64>() < SMALLEST_SPLIT {
-                continue;
-            }
-            let parts = strata(arms, start..end);
-            let mut wholes = BTreeMap::<u8, Vec<_>>::new();
-            for ((start, slot), part) in &parts {
-                wholes.entry(*slot).or_default().push((*start, part));
-            }
-            for parts in wholes.values() {
-                self.note_merge(start, parts, kind);
-            }
+            self.note_merge(arms, start..end, kind);
         }
     }
 
-    fn note_merge(&mut self, start: Time, parts: &[(Time, &Stratum)], kind: RewardKind) {
-        let mut whole = Stratum::new();
-        for (arm, tally) in parts.iter().flat_map(|(_, part)| *part) {
-            *whole.entry(*arm).or_default() += tally;
+    fn note_merge(&mut self, arms: &Arms, bucket: Range<Time>, kind: RewardKind) {
+        let was_closed = self.closed.range(bucket.clone()).next().is_some();
+        let cells = arms.values().flat_map(|arm| arm.cells_in(&bucket));
+        let trials: f64 = cells.map(|cell| cell.tally.trials(kind) as f64).sum();
+        if trials < SMALLEST_SPLIT && !was_closed {
+            return;
         }
-        for (pair, [a, b]) in pairs(&whole, kind) {
-            if a.trials + b.trials < SMALLEST_SPLIT {
-                continue;
+        let merges = Merge::all(&strata(arms, bucket.clone()), kind);
+        let swing = bucket.end.since(bucket.start).div_duration_f64(SWING).min(1.0);
+        let closes = was_closed || merges.iter().any(|merge| merge.is_uneven(swing));
+        for Merge { pair, parts, whole } in merges {
+            let counts = !closes && self.is_open(bucket.start);
+            let mut change = Comparison::default();
+            for (_, sides) in parts.iter().filter(|(start, _)| self.is_open(*start)) {
+                change.add(Comparison::of(*sides), 1.0);
             }
-            let carried = self.pairs.entry(pair).or_default();
-            for (_, part) in parts.iter().filter(|(start, _)| *start >= self.since) {
-                let side = |arm| Side::of(part.get(&arm)?, kind);
-                if let Some((a, b)) = side(pair.0).zip(side(pair.1)) {
-                    carried.add(Comparison::of(a, b), 1.0);
-                }
+            if counts {
+                change.add(Comparison::of(whole), -1.0);
             }
-            if start >= self.since {
-                carried.add(Comparison::of(a, b), -1.0);
+            if !counts || whole[0].trials + whole[1].trials >= SMALLEST_SPLIT {
+                self.pairs.entry(pair).or_default().add(change, 1.0);
             }
         }
+        if closes {
+            self.closed.retain(|start| !bucket.contains(start));
+            self.closed.insert(bucket.start);
+        }
+    }
+
+    fn is_open(&self, start: Time) -> bool {
+        start >= self.since && !self.closed.contains(&start)
     }
 
     /// Every pair's comparison, with `history` as one more stratum.
     pub(super) fn compare(&self, arms: &Arms, history: Stratum, kind: RewardKind) -> Pairs {
         let mut sums = self.pairs.clone();
-        let live = strata(arms, Time(0)..Time(u64::MAX))
-            .into_iter()
-            .filter(|((start, _), _)| *start >= self.since);
-        for stratum in live.map(|(_, stratum)| stratum).chain([history]) {
-            for (pair, [a, b]) in pairs(&stratum, kind) {
-                sums.entry(pair).or_default().add(Comparison::of(a, b), 1.0);
+        let live = strata(arms, Time(0)..Time(u64::MAX)).into_iter();
+        let open = live.filter(|((start, _), _)| self.is_open(*start));
+        for stratum in open.map(|(_, stratum)| stratum).chain([history]) {
+            for (pair, sides) in pairs(&stratum, kind) {
+                sums.entry(pair).or_default().add(Comparison::of(sides), 1.0);
             }
         }
         sums
     }
 }
 
+/// One pair of arms in one slot, before and after some strata become one.
+struct Merge {
+    pair: (ArmId, ArmId),
+    parts: Vec<(Time, [Side; 2])>,
+    whole: [Side; 2],
+}
+
+impl Merge {
+    fn all(strata: &BTreeMap<(Time, u8), Stratum>, kind: RewardKind) -> Vec<Merge> {
+        let mut slots = BTreeMap::<u8, (Stratum, Vec<_>)>::new();
+        for ((start, slot), part) in strata {
+            let (whole, parts) = slots.entry(*slot).or_default();
+            part.iter().for_each(|(arm, tally)| *whole.entry(*arm).or_default() += tally);
+            parts.push((*start, part));
+        }
+        let mut merges = Vec::new();
+        for (whole, parts) in slots.values() {
+            for (pair, whole) in pairs(whole, kind) {
+                let side = |part: &Stratum, arm| part.get(&arm).map(|it| Side::of(it, kind));
+                let sides = |part| [pair.0, pair.1].map(|arm| side(part, arm).unwrap_or_default());
+                let parts = parts.iter().map(|(start, part)| (*start, sides(part))).collect();
+                merges.push(Merge { pair, parts, whole });
+            }
+        }
+        merges
+    }
+
+    /// Whether rates that differ by `swing` between the parts would bias the whole beyond chance.
+    fn is_uneven(&self, swing: f64) -> bool {
+        let [a, b] = self.whole;
+        let share = a.trials / (a.trials + b.trials);
+        let excess = |[a, b]: &[Side; 2]| (a.trials - share * (a.trials + b.trials)).abs();
+        let displaced: f64 = self.parts.iter().map(|(_, sides)| excess(sides)).sum();
+        // Under fixed shares, two halves displace about one such root by chance.
+        displaced * swing > 5.0 * (share * b.trials).sqrt()
+    }
+}
+
 impl Comparison {
-    fn of(a: Side, b: Side) -> Comparison {
+    fn of([a, b]: [Side; 2]) -> Comparison {
+        if a.trials == 0.0 || b.trials == 0.0 {
+            return Comparison::default();
+        }
         let trials = a.trials + b.trials;
         let (share_a, share_b) = (a.trials / trials, b.trials / trials);
         let gap = a.mean - b.mean;
@@ -132,7 +180,7 @@ impl Comparison {
 }
 
 /// One arm's trials in a stratum.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Side {
     trials: f64,
     mean: f64,
@@ -140,16 +188,15 @@ struct Side {
 }
 
 impl Side {
-    fn of(tally: &Tally, kind: RewardKind) -> Option<Side> {
+    fn of(tally: &Tally, kind: RewardKind) -> Side {
         let trials = tally.trials(kind) as f64;
-        let side = || Side { trials, mean: tally.sum.hi() / trials, spread: tally.spread(trials) };
-        (trials > 0.0).then(side)
+        Side { trials, mean: tally.sum.hi() / trials.max(1.0), spread: tally.spread(trials) }
     }
 }
 
 fn pairs(stratum: &Stratum, kind: RewardKind) -> Vec<((ArmId, ArmId), [Side; 2])> {
-    let side = |(arm, tally): (&ArmId, _)| Some((*arm, Side::of(tally, kind)?));
-    let sides: Vec<_> = stratum.iter().filter_map(side).collect();
+    let sides = stratum.iter().map(|(arm, tally)| (*arm, Side::of(tally, kind)));
+    let sides: Vec<_> = sides.filter(|(_, side)| side.trials > 0.0).collect();
     let with_later = |(index, &(first, a)): (usize, &(ArmId, Side))| {
         sides[index + 1..].iter().map(move |&(second, b)| ((first, second), [a, b]))
     };

@@ -40,6 +40,7 @@ pub(super) struct EvidenceRecord {
     lags: Vec<(u8, u64)>,
     notices: Vec<NoticesRecord>,
     pairs_since: Time,
+    pairs_closed: Vec<Time>,
     pairs: Vec<(ArmLabel, ArmLabel, [f64; 3])>,
 }
 
@@ -122,6 +123,7 @@ impl EvidenceRecord {
                 .map(|(&notice, &Notices { count, last })| NoticesRecord { notice, count, last })
                 .collect(),
             pairs_since: evidence.carried.since,
+            pairs_closed: evidence.carried.closed.iter().copied().collect(),
             pairs: pairs
                 .map(|((a, b), c)| (label(a), label(b), [c.lead, c.expected, c.observed]))
                 .collect(),
@@ -129,7 +131,9 @@ impl EvidenceRecord {
     }
 
     pub(super) fn check(self) -> Result<Evidence, Invalid> {
-        let carried = Carried { since: check_time(self.pairs_since)?, ..Carried::default() };
+        let closed = self.pairs_closed.into_iter().map(check_time).collect::<Result<_, _>>()?;
+        let carried =
+            Carried { since: check_time(self.pairs_since)?, closed, ..Carried::default() };
         let mut evidence = Evidence { carried, ..Evidence::default() };
         for record in self.arms {
             let known = evidence.arms.insert(record.arm.id()?, record.check()?);

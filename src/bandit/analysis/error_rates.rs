@@ -185,3 +185,12 @@ fn three_percent_is_told_from_two_within_50_000_decisions() {
         assert!(right >= 0.8 && (policy != Policy::Split || won >= 0.9));
     }
 }
+
+#[test]
+fn late_rewards_still_make_a_proof() {
+    let shop = World::shop(Policy::Split, Duration::from_hours(6));
+    let runs = World { rates: vec![0.01, 0.0105], ..shop }.runs(5);
+    assert!(
+        runs.share("right winner, late arm, delay 6h", |run| first_winner(run) == Some(1)) >= 0.9
+    );
+}

@@ -164,3 +164,13 @@ fn equal_arms_settle_once_the_choice_no_longer_matters() {
         Verdict::Settled(0)
     );
 }
+
+#[test]
+fn a_reward_for_a_bucket_in_which_the_traffic_moved_proves_nothing() {
+    let mut trial = Trial::of_rates();
+    trial.serve("a", 0, 10_000).wait(1).serve("b", 0, 10_000).wait(23);
+    let key = Key::Trial { arm: ArmId::of("b"), slot: 0, at: START + Duration::from_hours(1) };
+    (0..500).for_each(|_| trial.evidence.add(key, &Tally::of_reward(1.0), trial.now));
+    assert_eq!(trial.evidence.carried.closed.len(), 1);
+    assert_eq!(trial.wait(10_000).verdict(), Verdict::Settled(1));
+}
