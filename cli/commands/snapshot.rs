@@ -5,12 +5,13 @@ use std::{fs, path::PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use banditd::proto::{ExportRequest, ImportRequest, ImportResponse};
+use banditd::record::snapshot;
 use banditd::words::{plural, some_of};
 use bytes::Bytes;
 use tonic::Code;
 
 use crate::confirm::Consent;
-use crate::output::{Screen, View};
+use crate::output::{Screen, View, totals};
 use crate::remote::{AdminClient, Remote};
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -30,6 +31,8 @@ pub struct Export {
 enum Format {
     /// Everything, for import
     Json,
+    /// Each arm's totals, for a spreadsheet
+    Csv,
 }
 
 /// Restore a snapshot, whole or not at all
@@ -53,6 +56,7 @@ impl Export {
         }
         match self.format {
             Format::Json => Ok(json),
+            Format::Csv => totals::csv(&snapshot::decode(&json)?),
         }
     }
 }

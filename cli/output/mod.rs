@@ -4,6 +4,7 @@ mod chart;
 pub mod inspect;
 pub mod simulate;
 pub mod table;
+pub mod totals;
 mod watch;
 
 use std::io::{self, Write};

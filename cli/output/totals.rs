@@ -1,0 +1,38 @@
+//! Each arm's totals, as CSV for a spreadsheet.
+
+use banditd::bandit::{ArmEvidence, Evidence, Experiment};
+
+const COLUMNS: [&str; 7] =
+    ["experiment", "arm", "decisions", "rewards", "reward_sum", "history_trials", "history_sum"];
+
+pub fn csv(experiments: &[(Experiment, Evidence)]) -> anyhow::Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(COLUMNS)?;
+    for (experiment, evidence) in experiments {
+        for arm in experiment.arms() {
+            let live = evidence.arms.get(&arm.id).map(ArmEvidence::total).unwrap_or_default();
+            let history = experiment.history.get(&arm.name).copied().unwrap_or_default();
+            writer.write_record([
+                as_text(&experiment.name),
+                as_text(&arm.name),
+                live.decisions.to_string(),
+                live.rewards.to_string(),
+                live.sum.hi().to_string(),
+                history.decisions.to_string(),
+                history.sum.hi().to_string(),
+            ])?;
+        }
+    }
+    Ok(writer.into_inner()?)
+}
+
+/// An apostrophe keeps a spreadsheet from running a name as a formula. Where the list separator
+/// is a semicolon, a cell starts after one of those too.
+fn as_text(name: &str) -> String {
+    let guard =
+        |part: &str| match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
+            true => format!("'{part}"),
+            false => part.into(),
+        };
+    name.split(';').map(guard).collect::<Vec<_>>().join(";")
+}
