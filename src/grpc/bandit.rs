@@ -1,10 +1,13 @@
 //! The service that applications call.
 
+use std::sync::Arc;
+
 use tonic::{Request, Response, Status};
 
 use super::status;
 use crate::bandit::{Invalid, Method, limits};
 use crate::engine::{self, Choice, Decider, Engine, Error, Outcome, Target};
+use crate::ops::{self, Metrics};
 use crate::proto::bandit_service_server::BanditService;
 use crate::proto::{self, ReportOutcome, TopKMethod, choose_result, report_result};
 use crate::require;
@@ -13,11 +16,19 @@ type Reply<T> = Result<Response<T>, Status>;
 
 pub struct Bandit {
     engine: Engine,
+    metrics: Arc<Metrics>,
 }
 
 impl Bandit {
-    pub fn new(engine: Engine) -> Bandit {
-        Bandit { engine }
+    pub fn new(engine: Engine, metrics: Arc<Metrics>) -> Bandit {
+        Bandit { engine, metrics }
+    }
+
+    /// Counts the failure of one item, since its batch as a whole succeeds.
+    fn failed(&self, batch: ops::Method, error: Error) -> proto::Error {
+        let code = status::code(&error);
+        self.metrics.calls.count_error(batch, code);
+        proto::Error { code: code.into(), message: error.to_string() }
     }
 }
 
@@ -65,7 +76,9 @@ impl BanditService for Bandit {
         for choice in choices {
             let result = match choice {
                 Ok(choice) => choose_result::Result::Decision(choice.made().await.into()),
-                Err(error) => choose_result::Result::Error(error.into()),
+                Err(error) => {
+                    choose_result::Result::Error(self.failed(ops::Method::ChooseBatch, error))
+                }
             };
             results.push(proto::ChooseResult { result: Some(result) });
         }
@@ -81,7 +94,9 @@ impl BanditService for Bandit {
             self.engine.report(requests.iter().map(report)).await.into_iter().map(|result| {
                 let result = match result {
                     Ok(answer) => report_result::Result::Outcome(outcome(answer)),
-                    Err(error) => report_result::Result::Error(error.into()),
+                    Err(error) => {
+                        report_result::Result::Error(self.failed(ops::Method::ReportBatch, error))
+                    }
                 };
                 proto::ReportResult { result: Some(result) }
             });
@@ -124,11 +139,5 @@ fn outcome(outcome: Outcome) -> i32 {
 impl From<engine::Decision> for proto::Decision {
     fn from(engine::Decision { id, arm, payload }: engine::Decision) -> proto::Decision {
         proto::Decision { id, arm, payload }
-    }
-}
-
-impl From<Error> for proto::Error {
-    fn from(error: Error) -> proto::Error {
-        proto::Error { code: status::code(&error).into(), message: error.to_string() }
     }
 }

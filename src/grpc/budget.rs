@@ -1,0 +1,163 @@
+//! Bounds the memory that calls in flight hold.
+//!
+//! A call holds a [`Ticket`] from its first byte until its answer has been written. Tickets are
+//! charged to their connection's [`Account`] and to a [`Budget`] for the whole process. When the
+//! budget is spent, only connections that hold more than a small share are refused, so a stalled
+//! client cannot take the service from the others.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::time::Sleep;
+use tonic::Status;
+
+/// What a connection may hold even when the budget is spent.
+const SHARE: usize = 64 << 10;
+
+pub struct Budget {
+    bytes: usize,
+    /// How long a connection may hold tickets without finishing a call.
+    patience: Duration,
+    held: AtomicUsize,
+}
+
+impl Budget {
+    pub fn new(bytes: usize, patience: Duration) -> Arc<Budget> {
+        Arc::new(Budget { bytes, patience, held: AtomicUsize::new(0) })
+    }
+
+    pub fn account(self: &Arc<Self>) -> Arc<Account> {
+        Arc::new(Account { budget: self.clone(), held: 0.into(), finished: 0.into() })
+    }
+}
+
+/// What one connection holds of a budget.
+pub struct Account {
+    budget: Arc<Budget>,
+    held: AtomicUsize,
+    finished: AtomicU64,
+}
+
+impl Account {
+    pub fn ticket(self: &Arc<Self>) -> Ticket {
+        Ticket { account: self.clone(), bytes: 0 }
+    }
+}
+
+/// What one call holds. Dropping it gives that back.
+pub struct Ticket {
+    account: Arc<Account>,
+    bytes: usize,
+}
+
+impl Ticket {
+    /// Takes more, unless other calls have spent the budget. So a call that is alone always fits.
+    pub fn grow(&mut self, bytes: usize) -> Result<(), Status> {
+        let Account { budget, held, .. } = &*self.account;
+        if held.load(Relaxed) + bytes > SHARE
+            && budget.held.load(Relaxed) - self.bytes > budget.bytes
+        {
+            let limit = budget.bytes >> 20;
+            let cause = format!("overloaded: calls in flight hold over {limit} MiB; retry shortly");
+            return Err(Status::unavailable(cause));
+        }
+        self.resize(self.bytes + bytes);
+        Ok(())
+    }
+
+    /// Records what the call now holds, when it is too late to refuse.
+    pub fn resize(&mut self, bytes: usize) {
+        // Atomic addition wraps, so this subtracts too.
+        let change = bytes.wrapping_sub(self.bytes);
+        self.account.held.fetch_add(change, Relaxed);
+        self.account.budget.held.fetch_add(change, Relaxed);
+        self.bytes = bytes;
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.resize(0);
+        self.account.finished.fetch_add(1, Relaxed);
+    }
+}
+
+/// Notices a connection that holds tickets and finishes no call. An idle one has no timer.
+pub struct Watchdog {
+    account: Arc<Account>,
+    /// A timer, and how many calls had finished when it was set.
+    alarm: Option<(Pin<Box<Sleep>>, u64)>,
+}
+
+impl Watchdog {
+    pub fn new(account: Arc<Account>) -> Watchdog {
+        Watchdog { account, alarm: None }
+    }
+
+    /// Must be polled whenever the connection has started a call.
+    pub fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Account { budget, held, finished } = &*self.account;
+        loop {
+            if let Some((timer, finished_then)) = &mut self.alarm {
+                ready!(timer.as_mut().poll(cx));
+                if finished.load(Relaxed) == *finished_then {
+                    return Poll::Ready(());
+                }
+                self.alarm = None;
+            }
+            // Read first: a call that ends in between must count as progress.
+            let finished_now = finished.load(Relaxed);
+            if held.load(Relaxed) == 0 {
+                return Poll::Pending;
+            }
+            self.alarm = Some((Box::pin(tokio::time::sleep(budget.patience)), finished_now));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use super::*;
+
+    const PATIENCE: Duration = Duration::from_millis(5);
+
+    #[test]
+    fn a_connection_that_spends_the_budget_leaves_the_others_their_share() {
+        let budget = Budget::new(1 << 20, PATIENCE);
+        let (hog, other) = (budget.account(), budget.account());
+        let mut large = hog.ticket();
+        large.grow(2 << 20).unwrap();
+        large.grow(2 << 20).unwrap();
+
+        assert_eq!(hog.ticket().grow(1).unwrap_err().code(), tonic::Code::Unavailable);
+        other.ticket().grow(SHARE).unwrap();
+        other.ticket().grow(SHARE + 1).unwrap_err();
+
+        drop(large);
+        other.ticket().grow(SHARE + 1).unwrap();
+        assert_eq!(budget.held.load(Relaxed), 0);
+    }
+
+    #[tokio::test]
+    async fn only_a_connection_that_finishes_nothing_is_stalled() {
+        let account = Budget::new(1 << 20, PATIENCE).account();
+        let mut watchdog = Watchdog::new(account.clone());
+        let mut stalled = async || poll_fn(|cx| Poll::Ready(watchdog.poll_stalled(cx))).await;
+        let mut stuck = account.ticket();
+        stuck.grow(1).unwrap();
+        assert!(stalled().await.is_pending());
+
+        drop(account.ticket());
+        tokio::time::sleep(2 * PATIENCE).await;
+        assert!(stalled().await.is_pending());
+
+        tokio::time::sleep(2 * PATIENCE).await;
+        assert!(stalled().await.is_ready());
+    }
+}

@@ -1,0 +1,127 @@
+//! The engine's counts as metrics, read at each scrape so that they cost a decision nothing.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, EncodeMetric};
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+
+use crate::engine::{Engine, FleetStats, Stats, Traffic};
+
+/// Only the busiest experiments get series, and only the busiest of those get them by arm.
+const EXPERIMENTS: usize = 250;
+const ARMS: usize = 1000;
+
+pub struct EngineMetrics(pub Engine);
+
+impl fmt::Debug for EngineMetrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("EngineMetrics")
+    }
+}
+
+impl Collector for EngineMetrics {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        let (stats, mut page) = (self.0.stats(), Page(encoder));
+        let busiest = busiest(&stats.traffic);
+        let (all, hidden) = (stats.traffic.len(), stats.traffic.len() - busiest.len());
+        page.one("experiments", "Experiments served", gauge(all as f64))?;
+        page.one("experiments_unlisted", "Experiments with no series", gauge(hidden as f64))?;
+        page.experiments(&busiest)?;
+        page.arms(&busiest)?;
+        page.store(&stats)?;
+        stats.fleet.iter().try_for_each(|fleet| page.fleet(fleet))
+    }
+}
+
+/// Ranks by the counts since the start, which change slowly, so that series seldom come and go.
+fn busiest(traffic: &BTreeMap<String, Traffic>) -> Vec<(&str, &Traffic)> {
+    let mut ranked: Vec<_> =
+        traffic.iter().map(|(name, traffic)| (name.as_str(), traffic)).collect();
+    ranked.sort_by_key(|(_, traffic)| Reverse(traffic.decisions + traffic.rewards));
+    ranked.truncate(EXPERIMENTS);
+    ranked
+}
+
+struct Page<'a>(DescriptorEncoder<'a>);
+
+impl Page<'_> {
+    fn experiments(&mut self, experiments: &[(&str, &Traffic)]) -> fmt::Result {
+        let rows = || experiments.iter().map(|(name, traffic)| ([("experiment", *name)], traffic));
+        let counts =
+            |of: fn(&Traffic) -> u64| rows().map(move |(labels, t)| (labels, counter(of(t))));
+        self.family("decisions", "Decisions made", counts(|t| t.decisions))?;
+        self.family("rewards", "Rewards counted", counts(|t| t.rewards))?;
+        let help = "Names in eligible_arms that the experiment lacks";
+        self.family("unknown_arms", help, counts(|t| t.unknown_arms))?;
+        // A gauge, since a score may be negative.
+        let sums = rows().map(|(labels, traffic)| (labels, gauge(traffic.reward_sum)));
+        self.family("reward_value", "Sum of the rewards counted", sums)
+    }
+
+    fn arms(&mut self, experiments: &[(&str, &Traffic)]) -> fmt::Result {
+        let mut rows = Vec::new();
+        for (name, traffic) in experiments {
+            if rows.len() + traffic.arms.len() <= ARMS {
+                let arms = traffic.arms.iter();
+                rows.extend(
+                    arms.map(|(arm, t)| ([("experiment", *name), ("arm", arm.as_str())], t)),
+                );
+            }
+        }
+        let decisions = rows.iter().map(|(labels, arm)| (*labels, counter(arm.decisions)));
+        self.family("arm_decisions", "Decisions made, by arm", decisions)?;
+        let rewards = rows.iter().map(|(labels, arm)| (*labels, counter(arm.rewards)));
+        self.family("arm_rewards", "Rewards counted, by arm", rewards)
+    }
+
+    fn store(&mut self, stats: &Stats) -> fmt::Result {
+        let reports = stats.reports.iter();
+        let reports =
+            reports.map(|(outcome, count)| ([("outcome", outcome.name())], counter(*count)));
+        self.family("reports", "Reports answered, by outcome", reports)?;
+        self.one("commits", "Groups written to disk", counter(stats.commits))?;
+        self.one(
+            "commit_seconds",
+            "Time spent on commits",
+            ConstCounter::new(stats.commit_seconds),
+        )?;
+        self.one("commit_failures", "Commits that failed", counter(stats.commit_failures))?;
+        self.one("disk_failing", "1 while the disk refuses writes", gauge(stats.disk_failing))
+    }
+
+    fn fleet(&mut self, fleet: &FleetStats) -> fmt::Result {
+        let lag = gauge(fleet.since_sync.as_secs_f64());
+        self.one("fleet_connected", "1 while Valkey answers", gauge(fleet.connected))?;
+        self.one("sync_lag_seconds", "Time since the last exchange with Valkey", lag)?;
+        self.one("backlog", "Reports waiting for Valkey", gauge(fleet.backlog as f64))?;
+        self.one("backlog_dropped", "Reports too old to send", counter(fleet.dropped))
+    }
+
+    fn one(&mut self, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {
+        metric.encode(self.0.encode_descriptor(name, help, None, metric.metric_type())?)
+    }
+
+    fn family<L: EncodeLabelSet, M: EncodeMetric>(
+        &mut self,
+        name: &str,
+        help: &str,
+        series: impl Iterator<Item = (L, M)>,
+    ) -> fmt::Result {
+        let mut series = series.peekable();
+        let Some((_, first)) = series.peek() else { return Ok(()) };
+        let mut family = self.0.encode_descriptor(name, help, None, first.metric_type())?;
+        series.try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
+    }
+}
+
+fn counter(count: u64) -> ConstCounter {
+    ConstCounter::new(count)
+}
+
+fn gauge(value: impl Into<f64>) -> ConstGauge<f64> {
+    ConstGauge::new(value.into())
+}
