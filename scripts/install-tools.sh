@@ -81,9 +81,9 @@ need "Install micromamba, mamba or conda and run this again" valkey-server valke
   valkey-benchmark redis7-server kube-apiserver kubectl helm etcd buf shellcheck grpcurl python3 npm
 
 if has apt-get; then
-  # prometheus is there for promtool.
+  # prometheus is there for promtool. Left to itself, apt picks too old a protobuf for Go.
   once from_debian prometheus nghttp2-client golang-go golang-google-grpc-dev protoc-gen-go \
-    protoc-gen-go-grpc
+    protoc-gen-go-grpc golang-github-golang-protobuf-1-5-dev
 fi
 need "Run this on Debian or Ubuntu" promtool h2load go gofmt protoc-gen-go protoc-gen-go-grpc
 

@@ -1,0 +1,17 @@
+//! Tests of the real binaries, one module for each subject.
+//!
+//! Those that need programs other than Rust's are ignored by default; `scripts/test` installs the
+//! programs and runs them too.
+
+// A failed step should fail its test, in helpers as well.
+#![allow(clippy::unwrap_used)]
+
+mod harness;
+
+mod clients;
+mod deploy;
+mod lifecycle;
+mod metrics;
+mod overload;
+mod protection;
+mod reload;
