@@ -83,6 +83,8 @@ fn runtime(threads: u16) -> io::Result<Runtime> {
 fn stop_signal() -> io::Result<impl Future<Output = &'static str>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    // Once caught, this no longer kills: a limit on file size is then a full disk like any other.
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => "SIGTERM",

@@ -46,11 +46,11 @@ pub struct Sent {
 }
 
 pub enum Joining {
-    /// `restored` is the last page in the copy that Valkey was last restored from.
+    /// `restored` is where the copy that Valkey was last restored from ended.
     Joined {
         lineage: Lineage,
         sent: Sent,
-        restored: u64,
+        restored: Sent,
     },
     /// Valkey is empty, and other pods may have a newer copy.
     Wait,

@@ -9,7 +9,7 @@ use redis::{Connection, FromRedisValue, Script, ToRedisArgs};
 
 use super::{Joining, Judged, LONGEST_OUTAGE, Loaded, Mode, Place, PodStatus, Sent, Synced, pack};
 use crate::record::{
-    self, Base, Claim, Cursor, FORMAT, Keyring, Lineage, Page, Parcel, Ticket, UnitKey,
+    self, Base, Claim, Cursor, FORMAT, Keyring, Lineage, Page, Parcel, Receipts, Ticket, UnitKey,
 };
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
@@ -55,13 +55,20 @@ impl Valkey {
     /// `copy` is what the pod holds from before, if anything.
     pub fn join(&mut self, pod: u64, copy: Option<Place>) -> anyhow::Result<Joining> {
         let (founded, page) = copy.map_or((0, 0), |copy| (copy.lineage.founded, copy.cursor.page));
-        let (status, founded, epoch, restored, parcel, page): (String, _, _, _, _, _) =
-            self.run("join", (pod_name(pod), founded, page))?;
+        let (status, founded, epoch, restored, receipts, parcel, page): (
+            String,
+            _,
+            _,
+            _,
+            Bytes,
+            _,
+            _,
+        ) = self.run("join", (pod_name(pod), founded, page))?;
         Ok(match status.as_str() {
             "joined" => Joining::Joined {
                 lineage: Lineage { founded, epoch },
                 sent: Sent { parcel, page },
-                restored,
+                restored: Sent { parcel: last_parcel(&receipts, pod)?, page: restored },
             },
             "wait" => Joining::Wait,
             "restore" => Joining::Restore,
@@ -69,8 +76,13 @@ impl Valkey {
         })
     }
 
-    pub fn restore(&mut self, place: Place, base: &[u8]) -> anyhow::Result<()> {
-        self.run("restore", (args(place), base))
+    pub fn restore(
+        &mut self,
+        place: Place,
+        base: &[u8],
+        receipts: &Receipts,
+    ) -> anyhow::Result<()> {
+        self.run("restore", (args(place), base, record::encode(receipts)))
     }
 
     pub fn leave(&mut self, place: Place) -> anyhow::Result<()> {
@@ -202,6 +214,11 @@ impl Valkey {
 
 fn args(Place { pod, lineage, cursor }: Place) -> impl ToRedisArgs {
     (pod_name(pod), lineage.epoch, cursor.page, cursor.token)
+}
+
+fn last_parcel(receipts: &[u8], pod: u64) -> anyhow::Result<u64> {
+    let receipts = record::decode_all::<Receipts>(receipts)?.pop().unwrap_or_default();
+    Ok(receipts.get(&pod).map_or(0, |(parcel, _)| *parcel))
 }
 
 fn pod_name(pod: u64) -> String {

@@ -55,6 +55,9 @@ pub struct Base<'a> {
 /// The key that units are hashed with, wrapped under each secret, by that secret's fingerprint.
 pub type Keyring = BTreeMap<[u8; 16], [u8; 32]>;
 
+/// For each pod that has lately added to the log: its last parcel there, and on which page.
+pub type Receipts = BTreeMap<u64, (u64, u64)>;
+
 /// Which fleet a pod's copy is of. Both are times on Valkey's clock, in microseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lineage {

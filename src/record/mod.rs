@@ -17,10 +17,10 @@ use serde::de::DeserializeOwned;
 
 use crate::bandit::Invalid;
 
-pub use change::{Base, Change, Cursor, Emergency, Keyring, Lineage, Revision};
+pub use change::{Base, Change, Cursor, Emergency, Keyring, Lineage, Receipts, Revision};
 pub use event::{Addend, Claim, Count, Events, Field, Parcel, Report, UnitKey, UnitReport};
 pub use evidence::StoredEvidence;
-pub use page::Page;
+pub use page::{Content, Page};
 pub use ticket::{Serial, Stream, Ticket};
 
 /// The version of the data folder, of the Valkey keys and of snapshots.

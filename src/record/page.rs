@@ -4,7 +4,7 @@ use bytes::Buf;
 use serde::{Deserialize, Serialize};
 use twofloat::TwoFloat;
 
-use super::{Addend, Base, Cursor, Field, decode, decode_all};
+use super::{Addend, Base, Cursor, decode, decode_all};
 use crate::bandit::{Invalid, Tally};
 use crate::require;
 
@@ -24,14 +24,32 @@ impl Page {
         Ok(Page { cursor, is_edit: bytes[16] == b'e', body: bytes[17..].to_vec() })
     }
 
-    pub fn read(&self) -> Result<(Base<'static>, Vec<Addend>), Invalid> {
+    pub fn read(&self) -> Result<Content, Invalid> {
+        let mut content = Content::default();
         if self.is_edit {
-            return Ok((decode(&self.body)?, Vec::new()));
+            return Ok(Content { edit: decode(&self.body)?, ..content });
         }
-        let sums: Vec<(Vec<u8>, Vec<u8>)> = decode_all(&self.body)?;
-        let addends = sums.iter().map(|(field, sums)| Ok((decode::<Field>(field)?, tally(sums)?)));
-        Ok((Base::default(), addends.collect::<Result<_, Invalid>>()?))
+        for (name, value) in decode_all::<(Vec<u8>, Vec<u8>)>(&self.body)? {
+            match name.split_first() {
+                Some((b'f', field)) => content.addends.push((decode(field)?, tally(&value)?)),
+                _ => content.receipts.extend(receipt(&name, &value)),
+            }
+        }
+        Ok(content)
     }
+}
+
+#[derive(Default)]
+pub struct Content {
+    pub edit: Base<'static>,
+    pub addends: Vec<Addend>,
+    /// Each pod that added to the page, and its last parcel there.
+    pub receipts: Vec<(u64, u64)>,
+}
+
+fn receipt(name: &[u8], mut value: &[u8]) -> Option<(u64, u64)> {
+    let pod = std::str::from_utf8(name.strip_prefix(b"p")?).ok()?;
+    Some((u64::from_str_radix(pod, 16).ok()?, value.try_get_f64_le().ok()? as u64))
 }
 
 /// Lua has only doubles, so it sums distances from the first value, which do not cancel.

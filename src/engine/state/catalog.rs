@@ -11,7 +11,9 @@ use crate::bandit::{
     Learner, Notice, Source, Time, limits,
 };
 use crate::engine::{Definitions, Error};
-use crate::record::{Addend, Base, Emergency, Field, Page, Revision, StoredEvidence, Stream};
+use crate::record::{
+    Addend, Base, Content, Emergency, Field, Page, Revision, StoredEvidence, Stream,
+};
 
 #[derive(Default)]
 pub struct Catalog {
@@ -134,11 +136,12 @@ impl Catalog {
         ids.into_iter().for_each(|id| self.activate(id, now));
     }
 
-    pub(super) fn turn_to(&mut self, page: &Page, now: Time) -> Result<(), Invalid> {
-        let (edit, addends) = page.read()?;
+    /// Returns the page's receipts.
+    pub(super) fn turn_to(&mut self, page: &Page, now: Time) -> Result<Vec<(u64, u64)>, Invalid> {
+        let Content { edit, addends, receipts } = page.read()?;
         self.revise(edit, now);
         addends.iter().for_each(|addend| self.add(addend, now));
-        Ok(())
+        Ok(receipts)
     }
 
     pub(super) fn add(&mut self, (field, tally): &Addend, now: Time) {

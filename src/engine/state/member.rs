@@ -8,10 +8,13 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use crate::bandit::{Tally, Time};
-use crate::record::{Addend, Claim, Cursor, Events, Field, Lineage, Parcel, Report, UnitReport};
+use crate::record::{
+    Addend, Claim, Cursor, Events, Field, Lineage, Parcel, Receipts, Report, UnitReport,
+};
 
 /// Of each kind of event. It keeps one run of the script to a few milliseconds.
 const PARCEL_EVENTS: usize = 2_000;
+const RECEIPT_PAGES: u64 = 3_000;
 const MOST_RETIRED_EVENTS: usize = 250_000;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -22,6 +25,8 @@ pub struct Member {
     /// `None` until the pod has heard from its fleet.
     pub lineage: Option<Lineage>,
     pub cursor: Cursor,
+    /// Tells a pod whose last reply was lost whether this copy holds its parcel.
+    pub receipts: Receipts,
     /// Reports by unit that wait for a look-up.
     pub deferred: VecDeque<UnitReport>,
     counts: BTreeMap<Field, u64>,
@@ -91,8 +96,15 @@ impl Member {
         self.reports.extend(events.reports);
     }
 
-    /// Keeps the counts of a long outage few.
-    pub(super) fn merge_counts(&mut self, now: Time) {
+    pub(super) fn has_read(&mut self, cursor: Cursor, receipts: Vec<(u64, u64)>) {
+        self.cursor = cursor;
+        self.receipts
+            .extend(receipts.into_iter().map(|(pod, parcel)| (pod, (parcel, cursor.page))));
+    }
+
+    /// Drops old receipts, and keeps the counts of a long outage few.
+    pub(super) fn tidy(&mut self, now: Time) {
+        self.receipts.retain(|_, (_, page)| *page + RECEIPT_PAGES > self.cursor.page);
         let counts = std::mem::take(&mut self.counts).into_iter().collect();
         self.queue(Events { counts, ..Events::default() }, now);
     }

@@ -57,7 +57,7 @@ impl State {
             (Change::Tidy, member) => {
                 self.seen.prune(now);
                 self.catalog.tidy(now);
-                member.iter_mut().for_each(|member| member.merge_counts(now));
+                member.iter_mut().for_each(|member| member.tidy(now));
             }
             (Change::Keyring(keyring), _) => self.keyring = keyring,
             (Change::Emergencies(edits), _) => self.catalog.set_emergencies(edits, now),
@@ -67,8 +67,7 @@ impl State {
                 self.retire(now);
             }
             (Change::Page(page), Some(member)) => {
-                self.catalog.turn_to(&page, now)?;
-                member.cursor = page.cursor;
+                member.has_read(page.cursor, self.catalog.turn_to(&page, now)?);
                 self.retire(now);
             }
             (Change::Defer(reports), Some(member)) => member.deferred.extend(reports),
@@ -84,18 +83,17 @@ impl State {
     pub fn reload(
         &mut self,
         base: Base,
-        mut cursor: Cursor,
+        cursor: Cursor,
         pages: &[Page],
         now: Time,
     ) -> Result<(), Invalid> {
         let Some(member) = &mut self.member else { return Ok(()) };
         let mut catalog = self.catalog.emptied(now);
         catalog.revise(base, now);
-        for page in pages {
-            catalog.turn_to(page, now)?;
-            cursor = page.cursor;
-        }
-        member.cursor = cursor;
+        let read = pages.iter().map(|page| Ok((page.cursor, catalog.turn_to(page, now)?)));
+        let read: Vec<_> = read.collect::<Result<_, Invalid>>()?;
+        (member.cursor, member.receipts) = (cursor, Default::default());
+        read.into_iter().for_each(|(cursor, receipts)| member.has_read(cursor, receipts));
         while member.retire(now).is_some() {}
         member.assumed().for_each(|addend| catalog.add(&addend, now));
         self.catalog = catalog;

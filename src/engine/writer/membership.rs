@@ -52,17 +52,10 @@ impl Writer {
             ),
         };
         let is_new = member.lineage != Some(lineage);
-        if let Some(before) = member.lineage.filter(|_| is_new) {
-            let restored = if before.founded == lineage.founded { restored } else { 0 };
-            sent = self.mark(
-                Place {
-                    pod: self.state.member.as_ref().map_or(0, |m| m.pod),
-                    lineage,
-                    cursor: Default::default(),
-                },
-                sent,
-                restored,
-            )?;
+        if is_new && member.lineage.is_some_and(|before| before.founded == lineage.founded) {
+            let place = Place { lineage, ..place(member)? };
+            self.record(Change::Sent { parcel: restored.parcel, page: restored.page });
+            sent = self.mark(place, sent, restored.page)?;
         }
         let before = self.fleet()?.1.lineage.replace(lineage);
         if let Err(error) = self.reconcile(sent, is_new) {
@@ -92,7 +85,7 @@ impl Writer {
     fn restore(&mut self) -> anyhow::Result<()> {
         let base = self.state.fleet_base(self.now());
         let (link, member) = self.fleet()?;
-        link.valkey()?.restore(place(member)?, &base)?;
+        link.valkey()?.restore(place(member)?, &base, &member.receipts)?;
         tracing::warn!("Valkey came back empty, and has been restored from this pod's copy");
         self.join()
     }

@@ -24,7 +24,7 @@ local sums = {}
 
 local function sums_of(field)
   if not sums[field] then
-    local packed = call("HGET", OPEN, field) or ""
+    local packed = call("HGET", OPEN, "f" .. field) or ""
     sums[field] = { struct.unpack("<ddddddd", packed .. string.rep("\0", 56 - #packed)) }
   end
   return sums[field]
@@ -55,10 +55,7 @@ local function store_sums()
     while used > 1 and sum[used] == 0 do
       used = used - 1
     end
-    call("HSET", OPEN, field, struct.pack("<" .. string.rep("d", used), unpack(sum, 1, used)))
-  end
-  if next(sums) and meta.opened == 0 then
-    set_meta({ opened = now })
+    call("HSET", OPEN, "f" .. field, struct.pack("<" .. string.rep("d", used), unpack(sum, 1, used)))
   end
 end
 

@@ -84,7 +84,14 @@ function operations.sync()
     local counts, claims, reports = unpack_events(ARGV[9], ARGV[10], ARGV[11])
     call("ZADD", EXPIRY, now, "p:" .. pod)
     judged, overruled = take_events(counts, claims, reports, adds)
-    parcel, page = last, (adds and meta.opened ~= 0) and meta.head + 1 or meta.head
+    parcel, page = last, meta.restored
+    if adds then
+      page = meta.head + 1
+      call("HSET", OPEN, "p" .. pod, struct.pack("<d", parcel))
+    end
+    if adds and meta.opened == 0 then
+      set_meta({ opened = now })
+    end
     call("HSET", SENT, pod, struct.pack("<dd", parcel, page))
   end
   if not adds then

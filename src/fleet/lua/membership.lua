@@ -21,7 +21,7 @@ local function wipe()
   for _, name in ipairs(call("ZRANGE", EXPIRY, 0, -1)) do
     call("DEL", PREFIX .. name)
   end
-  call("DEL", META, BASE, LOG, OPEN, SENT, PODS, EXPIRY)
+  call("DEL", META, BASE, LOG, OPEN, SENT, PODS, EXPIRY, RECEIPTS)
   meta = {}
 end
 
@@ -50,20 +50,20 @@ function operations.join()
   local is_ours = not has_copy or not meta.founded or founded == meta.founded or founded == meta.superseded
   local is_abandoned = not meta.offers_until or now > meta.offers_until + RESTORE_WITHIN_MS
   if not is_ours then
-    return { "foreign", 0, 0, 0, 0, 0 }
+    return { "foreign", 0, 0, 0, "", 0, 0 }
   elseif not meta.epoch and not has_copy and is_abandoned then
     begin(now_us, 0, 0, 0)
   elseif not meta.epoch then
-    return { offer_copy(founded, page), 0, 0, 0, 0, 0 }
+    return { offer_copy(founded, page), 0, 0, 0, "", 0, 0 }
   end
-  return { "joined", meta.founded, meta.epoch, meta.restored, last_sent() }
+  return { "joined", meta.founded, meta.epoch, meta.restored, call("GET", RECEIPTS) or "", last_sent() }
 end
 
 function operations.restore()
   if meta.epoch or meta.best_pod ~= "p:" .. pod then
     return refusal("another pod is restoring it")
   end
-  call("SET", BASE, ARGV[6])
+  call("MSET", BASE, ARGV[6], RECEIPTS, ARGV[7])
   begin(meta.founded, cursor, token, #ARGV[6])
   set_meta({ held_until = now + GATHER_MS })
 end

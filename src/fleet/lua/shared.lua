@@ -5,7 +5,8 @@
 --   keyring  the key that units are hashed with, wrapped under the fleet's secrets
 --   base     the experiments and totals as of one page
 --   log      hash: page number -> page
---   open     hash: the sums of the page that is being filled
+--   open     hash: the page that is being filled: each field's sums, and each pod's last parcel
+--   receipts each pod's last parcel in the copy that the server was last restored from
 --   sent     hash: pod -> its last parcel, and the page that took it
 --   pods     hash: pod -> when it was last heard from, its backlog and its name
 --   b:...    a bitmap of the decisions that have been rewarded
@@ -21,6 +22,7 @@ local META = KEYS[1]
 local PREFIX = META:sub(1, -#"meta" - 1)
 local KEYRING, BASE, LOG, OPEN = PREFIX .. "keyring", PREFIX .. "base", PREFIX .. "log", PREFIX .. "open"
 local SENT, PODS, EXPIRY = PREFIX .. "sent", PREFIX .. "pods", PREFIX .. "expiry"
+local RECEIPTS = PREFIX .. "receipts"
 
 local time = call("TIME")
 local now_us = time[1] * 1e6 + time[2]
