@@ -8,10 +8,16 @@
 
 mod harness;
 
+mod choosing;
 mod clients;
+mod clocks;
 mod deploy;
+mod durability;
+mod fleet;
 mod lifecycle;
 mod metrics;
 mod overload;
 mod protection;
 mod reload;
+mod reporting;
+mod units;

@@ -9,17 +9,21 @@
 //! ```
 
 mod calls;
+mod load;
 mod ops;
 mod process;
 mod sidecar;
+mod traffic;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use calls::*;
+pub use load::*;
 pub use ops::*;
 pub use process::*;
 pub use sidecar::*;
+pub use traffic::*;
 
 /// An experiments file with one experiment, `button`, of three arms.
 pub const BUTTON: &str = "[experiments.button]\narms = ['blue', 'green', 'red']\n";

@@ -1,0 +1,176 @@
+//! A fleet learns as one.
+
+use banditd::proto::ReportOutcome::{Counted, Duplicate, Expired, Queued};
+
+use super::servers::Valkey;
+use super::*;
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn one_id_reported_five_times_through_two_pods_counts_once() {
+    let valkey = Valkey::start(&[]).await;
+    let pods: [_; 2] = pods(&valkey.url(), BUTTON).await;
+    let id = pods[0].choose("button").await.id;
+    for (turn, outcome) in
+        [Counted, Duplicate, Duplicate, Duplicate, Duplicate].into_iter().enumerate()
+    {
+        assert_eq!(pods[1 - turn % 2].report(&id, 1.0).await, outcome);
+    }
+    assert_totals(&pods, "button", (1, 1.0)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn every_pod_shows_the_sum_of_all_and_so_does_a_new_one() {
+    let valkey = Valkey::start(&[]).await;
+    let mut pods = Vec::from(pods::<3>(&valkey.url(), BUTTON).await);
+    for pod in &pods {
+        pod.train("button", "green", 1000, 1000).await;
+    }
+    assert_totals(&pods, "button", (3000, 3000.0)).await;
+    pods[0].restart().await;
+    pods[1].kill().await;
+    pods[1].restart().await;
+    pods.push(pod(&valkey.url()).start().await);
+    assert_totals(&pods, "button", (3000, 3000.0)).await;
+    assert_eq!(fleet_status(&pods[3]).await.pods.len(), 4);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_pod_without_the_file_takes_the_report_of_a_pod_that_is_gone() {
+    let valkey = Valkey::start(&[]).await;
+    let [mut shop] = pods(&valkey.url(), BUTTON).await;
+    let id = shop.choose("button").await.id;
+    assert!(shop.terminate().await.success());
+    let payments: [_; 1] = pods(&valkey.url(), "").await;
+    assert_eq!(payments[0].report(&id, 1.0).await, Counted);
+    assert_totals(&payments, "button", (1, 1.0)).await;
+    assert_eq!(fleet_status(&payments[0]).await.pods.len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn edits_reach_every_pod_and_none_overwrites_another() {
+    let valkey = Valkey::start(&[]).await;
+    let [one, two] = pods(&valkey.url(), "").await;
+    one.ctl("create e --arms a,b").await.ok();
+    let add_arms = async |pod: &Sidecar, letter| {
+        for arm in 0..10 {
+            pod.ctl(&format!("arm add e {letter}{arm}")).await.ok();
+        }
+    };
+    tokio::join!(add_arms(&one, 'x'), add_arms(&two, 'y'));
+    assert_eq!(one.inspect("e").await.arms.len(), 22);
+
+    one.ctl("pin e y9").await.ok();
+    let is_pinned =
+        async || two.choose_many("e", 20).await.iter().all(|decision| decision.arm == "y9");
+    eventually("the pin arrives", is_pinned).await;
+    let id = two.choose("e").await.id;
+    std::fs::write(two.path("e.json"), one.ctl("export e").await.ok()).unwrap();
+    one.ctl("reset e --yes").await.ok();
+    assert_eq!(two.totals("e").await, (0, 0.0));
+    assert_eq!(two.report(&id, 1.0).await, Expired);
+
+    two.ctl("delete e --yes").await.ok();
+    one.ctl("inspect e").await.failed(4);
+    two.ctl("import e.json").await.ok();
+    assert_eq!(one.inspect("e").await.pin.as_deref(), Some("y9"));
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn old_and_new_files_share_evidence_without_a_fight() {
+    let valkey = Valkey::start(&[]).await;
+    let [old] = pods(&valkey.url(), "[experiments.e]\narms = ['a', 'b']").await;
+    let [new] = pods(&valkey.url(), "[experiments.e]\narms = ['a', 'c']").await;
+    old.train("e", "a", 10, 5).await;
+    old.train("e", "b", 10, 5).await;
+    new.train("e", "c", 10, 5).await;
+    new.ctl("arm disable e c").await.ok();
+    old.ctl("pin e a").await.ok();
+    for (pod, second) in [(&old, ("b", true)), (&new, ("c", false))] {
+        let inspected = pod.inspect("e").await;
+        assert_eq!((inspected.arms[1].name.as_str(), inspected.arms[1].enabled), second);
+        assert_eq!((pod.totals("e").await, inspected.pin.as_deref()), ((20, 10.0), Some("a")));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn during_an_outage_only_the_emergency_edits_are_made() {
+    let mut valkey = Valkey::start(&[]).await;
+    let [mut one, two] = pods(&valkey.url(), "").await;
+    one.ctl("create e --arms a,b,c").await.ok();
+    valkey.process.signal(Signal::STOP);
+    assert_contains(&one.ctl("arm add e d").await.stderr, "only pin and arm disable");
+    let pinned = one.ctl("pin e b").await;
+    assert_contains(&(pinned.stdout + &pinned.stderr), "this pod");
+    one.ctl("arm disable e c").await.ok();
+    one.restart().await;
+    assert!(one.choose_many("e", 50).await.iter().all(|decision| decision.arm == "b"));
+
+    valkey.process.signal(Signal::CONT);
+    until_connected(&two, true).await;
+    eventually("the edits spread", async || !two.inspect("e").await.arms[2].enabled).await;
+    assert_eq!(two.inspect("e").await.pin.as_deref(), Some("b"));
+    two.ctl("unpin e").await.ok();
+    assert_eq!(one.inspect("e").await.pin, None);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_pod_that_starts_during_an_outage_serves_and_loses_nothing() {
+    let mut valkey = Valkey::start(&[]).await;
+    let [first] = pods(&valkey.url(), BUTTON).await;
+    first.ctl("reset button --yes").await.ok();
+    first.train("button", "red", 10, 10).await;
+    valkey.process.signal(Signal::STOP);
+
+    let mut second = pod(&valkey.url()).experiments(BUTTON).start().await;
+    let decisions = second.choose_many("button", 20).await;
+    assert_eq!(second.reward(&ids(&decisions[..5])).await, [Queued; 5]);
+    assert_eq!(second.totals("button").await, (20, 5.0));
+    second.kill().await;
+    second.restart().await;
+    valkey.process.signal(Signal::CONT);
+    assert_totals(&[first, second], "button", (30, 15.0)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn scores_keep_their_variance_on_the_way_through_valkey() {
+    let valkey = Valkey::start(&[]).await;
+    let [one, two] = pods(&valkey.url(), "[experiments.e]\narms = ['a']\nreward = 'score'").await;
+    for (index, decision) in one.choose_many("e", 100).await.iter().enumerate() {
+        one.report(&decision.id, 1e9 + (index % 2) as f64).await;
+    }
+    for pod in [one, two] {
+        // The mean of 100 values with a standard deviation of 0.5.
+        let interval = pod.inspect("e").await.arms.remove(0).interval;
+        assert!(
+            (interval[0] - (1e9 + 0.4)).abs() < 0.01 && (interval[1] - (1e9 + 0.6)).abs() < 0.01,
+            "{interval:?}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn the_log_is_summed_up_and_a_pod_that_fell_behind_it_catches_up() {
+    let valkey = Valkey::start(&[]).await;
+    let arms: Vec<String> = (0..1000).map(|arm| format!("arm-{arm}")).collect();
+    let file = format!("[experiments.e]\npolicy = 'split'\narms = {arms:?}");
+    let mut pods: [_; 2] = pods(&valkey.url(), &file).await;
+    pods[1].process.signal(Signal::STOP);
+    let mut rounds = 0;
+    eventually("old pages are dropped", async || {
+        rounds += 1;
+        pods[0].reward(&ids(&pods[0].choose_many("e", 1000).await)).await;
+        valkey.cli("HGET {banditd}:meta tail").await.trim().parse::<u64>().unwrap() > 5
+    })
+    .await;
+    pods[1].process.signal(Signal::CONT);
+    assert_totals(&pods, "e", (rounds * 1000, rounds as f64 * 1000.0)).await;
+}

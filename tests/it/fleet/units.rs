@@ -1,0 +1,84 @@
+//! One arm and one trial for each unit, whichever pods it comes to.
+
+use banditd::proto::ReportOutcome::{Counted, Duplicate, Queued, UnknownUnit};
+
+use super::servers::Valkey;
+use super::*;
+use crate::units::users;
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_user_keeps_one_arm_on_every_pod_while_the_allocation_moves() {
+    let valkey = Valkey::start(&[]).await;
+    let pods: [_; 3] = pods(&valkey.url(), BUTTON).await;
+    let (first, racing) =
+        tokio::join!(pods[0].choose_for("button", "ann"), pods[1].choose_for("button", "ann"));
+    assert_eq!(first.arm, racing.arm);
+    assert_totals(&pods, "button", (1, 0.0)).await;
+    // The third pod first sees her now, so that a slow look-up later has something to fall back on.
+    pods[2].choose_for("button", "ann").await;
+    let other = if first.arm == "red" { "blue" } else { "red" };
+    for visit in 0..47 {
+        let pod = &pods[visit % 3];
+        pod.train("button", other, 10, 10).await;
+        assert_eq!(pod.choose_for("button", "ann").await.arm, first.arm);
+    }
+    assert_eq!(pods[2].report_for("button", "ann", 1.0, "").await, Counted);
+    assert_eq!(pods[0].report(&racing.id, 1.0).await, Duplicate);
+    assert_eq!(pods[1].report_for("button", "bob", 1.0, "").await, UnknownUnit);
+    assert_totals(&pods, "button", (471, 471.0)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn two_orders_each_sent_twice_are_one_trial_worth_their_sum() {
+    let valkey = Valkey::start(&[]).await;
+    let file = "[experiments.split]\narms = ['a']\nreward = 'revenue'\n[experiments.whole]\narms = ['a']\nreward = 'revenue'";
+    let pods: [_; 2] = pods(&valkey.url(), file).await;
+    for experiment in ["split", "whole"] {
+        pods[0].choose_for(experiment, "ann").await;
+        assert_totals(&pods, experiment, (1, 0.0)).await;
+    }
+    for (pod, value, order, outcome) in [
+        (0, 5.0, "first", Counted),
+        (1, 500.0, "second", Counted),
+        (1, 5.0, "first", Duplicate),
+        (0, 500.0, "second", Duplicate),
+    ] {
+        assert_eq!(pods[pod].report_for("split", "ann", value, order).await, outcome);
+    }
+    pods[0].report_for("whole", "ann", 505.0, "").await;
+    assert_totals(&pods, "split", (1, 505.0)).await;
+
+    // Rewards, their sum and the sum of their squares are those of one order of 505.
+    let snapshot = pods[1].ctl("export").await.ok();
+    let experiments = banditd::record::snapshot::decode(snapshot.as_bytes()).unwrap();
+    let totals: Vec<_> = experiments
+        .iter()
+        .flat_map(|(_, evidence)| evidence.arms.values().map(|arm| arm.total()))
+        .collect();
+    assert_eq!((totals[0], totals[0].rewards), (totals[1], 1));
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn units_that_come_while_valkey_is_frozen_are_one_trial_afterwards() {
+    let mut valkey = Valkey::start(&[]).await;
+    let mut pods: [_; 3] = pods(&valkey.url(), BUTTON).await;
+    valkey.process.signal(Signal::STOP);
+    let first = pods[0].choose_each(users("button", 100)).await;
+    let second = pods[1].choose_each(users("button", 100)).await;
+    assert!(first.iter().map(|d| &d.arm).eq(second.iter().map(|d| &d.arm)));
+    assert_eq!(pods[2].report_for("button", "user-0@example.com", 1.0, "").await, Queued);
+    assert_eq!(pods[0].reward(&ids(&first[..10])).await, [Queued; 10]);
+    assert_eq!(pods[2].reward(&ids(&second[..20])).await, [Queued; 20]);
+    pods[2].kill().await;
+    pods[2].restart().await;
+
+    valkey.process.signal(Signal::CONT);
+    assert_totals(&pods, "button", (100, 20.0)).await;
+    valkey.cli("CONFIG SET rdbcompression no").await;
+    let dump = pods[0].path("dump.rdb");
+    valkey.cli(&format!("--rdb {}", dump.display())).await;
+    assert!(!String::from_utf8_lossy(&std::fs::read(dump).unwrap()).contains("example.com"));
+}

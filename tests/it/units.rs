@@ -1,0 +1,112 @@
+//! One arm and one trial for each unit, at a lone pod.
+
+use std::fs;
+
+use banditd::proto::ChooseRequest;
+use banditd::proto::ReportOutcome::{Counted, Duplicate, UnknownUnit};
+
+use crate::harness::*;
+
+pub fn users(experiment: &str, count: usize) -> Vec<ChooseRequest> {
+    (0..count).map(|user| unit_request(experiment, &format!("user-{user}@example.com"))).collect()
+}
+
+#[tokio::test]
+async fn a_unit_keeps_its_decision_and_is_one_trial() {
+    let mut sidecar = Sidecar::builder().experiments(BUTTON).start().await;
+    let twice = [users("button", 200), users("button", 200)].concat();
+    let first = sidecar.choose_each(twice).await;
+    sidecar.report(&first[0].id, 1.0).await;
+    sidecar.kill().await;
+    sidecar.restart().await;
+
+    let later = sidecar.choose_each(users("button", 200)).await;
+    for decisions in first.chunks(200) {
+        assert!(decisions.iter().map(|d| &d.arm).eq(later.iter().map(|d| &d.arm)));
+    }
+    assert_eq!(sidecar.choose_for("button", "user-7@example.com").await, later[7]);
+    assert_eq!(sidecar.report_for("button", "user-0@example.com", 1.0, "").await, Duplicate);
+    assert_eq!(sidecar.report_for("button", "user-1@example.com", 1.0, "").await, Counted);
+    assert_eq!(sidecar.report(&later[1].id, 1.0).await, Duplicate);
+    assert_eq!(sidecar.report_for("button", "stranger", 1.0, "").await, UnknownUnit);
+    assert_eq!(sidecar.totals("button").await, (200, 2.0));
+
+    let written = [
+        fs::read(sidecar.path("data/sled/db")).unwrap(),
+        sidecar.log().into(),
+        sidecar.metrics().await.into(),
+        sidecar.ctl("export").await.ok().into(),
+    ];
+    assert!(!String::from_utf8_lossy(&written.concat()).contains("example.com"));
+}
+
+#[tokio::test]
+async fn a_unit_moves_only_when_it_must() {
+    let sidecar = Sidecar::start().await;
+    sidecar.ctl("create e --arms a,b").await.ok();
+    let first = sidecar.choose_for("e", "ann").await;
+    let other = if first.arm == "a" { "b" } else { "a" };
+
+    sidecar.ctl(&format!("pin e {other}")).await.ok();
+    let pinned = sidecar.choose_for("e", "ann").await;
+    assert_eq!((pinned.arm.as_str(), &sidecar.choose_for("e", "ann").await), (other, &pinned));
+    assert_eq!(sidecar.report_for("e", "ann", 1.0, "").await, Counted);
+    assert_eq!(sidecar.report(&pinned.id, 1.0).await, Duplicate);
+    sidecar.ctl("unpin e").await.ok();
+    assert_eq!(sidecar.choose_for("e", "ann").await, first);
+
+    sidecar.ctl(&format!("arm disable e {}", first.arm)).await.ok();
+    let moved = sidecar.choose_for("e", "ann").await;
+    sidecar.ctl(&format!("arm enable e {}", first.arm)).await.ok();
+    assert_eq!((moved.arm.as_str(), &sidecar.choose_for("e", "ann").await), (other, &moved));
+
+    sidecar.ctl("reset e --yes").await.ok();
+    let anew = sidecar.choose_for("e", "ann").await;
+    assert_ne!(anew.id, moved.id);
+    sidecar.ctl("update e --sticky-for 1s").await.ok();
+    eventually("the decision lapses", async || sidecar.choose_for("e", "ann").await.id != anew.id)
+        .await;
+    assert_eq!(sidecar.totals("e").await.0, 2);
+}
+
+#[tokio::test]
+async fn an_order_retried_after_its_unit_has_moved_counts_once() {
+    let sidecar = Sidecar::start().await;
+    sidecar.ctl("create shop --arms a,b --reward revenue").await.ok();
+    let first = sidecar.choose_for("shop", "ann").await;
+    assert_eq!(sidecar.report_for("shop", "ann", 5.0, "order-1").await, Counted);
+    assert_eq!(sidecar.report_for("shop", "ann", 5.0, "order-2").await, Counted);
+    sidecar.ctl(&format!("arm disable shop {}", first.arm)).await.ok();
+    sidecar.choose_for("shop", "ann").await;
+    assert_eq!(sidecar.report_for("shop", "ann", 5.0, "order-1").await, Duplicate);
+    assert_eq!(sidecar.totals("shop").await, (2, 10.0));
+}
+
+#[tokio::test]
+async fn units_survive_a_rotation_of_the_secret() {
+    let (old, new) = ("the old secret, long enough", "the new secret, long enough");
+    let mut sidecar =
+        Sidecar::builder().experiments(BUTTON).file("--secret-file", "secret", old).start().await;
+    sidecar.choose_for("button", "ann").await;
+    for secrets in [format!("{new}\n{old}"), new.into()] {
+        fs::write(sidecar.path("secret"), secrets).unwrap();
+        sidecar.restart().await;
+    }
+    assert_eq!(sidecar.report_for("button", "ann", 1.0, "").await, Counted);
+}
+
+/// These arms are a promise: they must be the same in every release.
+#[tokio::test]
+async fn under_split_the_arm_is_a_hash_of_the_unit() {
+    let sidecar = Sidecar::builder()
+        .experiments("[experiments.e]\narms = ['a', 'b', 'c']\npolicy = 'split'")
+        .start()
+        .await;
+    let arms: String = sidecar
+        .choose_each(users("e", 30))
+        .await
+        .into_iter()
+        .map(|decision| decision.arm)
+        .collect();
+    assert_eq!(arms, "bcababccaaacbabcbbbccbcbcbacbc");
+}
