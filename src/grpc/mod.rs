@@ -16,6 +16,7 @@ mod standard;
 mod status;
 mod tls;
 mod tokens;
+mod turns;
 
 pub use address::{Address, resolve};
 pub use server::{Config, Server};

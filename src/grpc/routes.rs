@@ -18,6 +18,7 @@ use super::bandit::Bandit;
 use super::body::{Answer, receive};
 use super::budget::{Account, Budget, Ticket, Watchdog};
 use super::standard::Standard;
+use super::turns::Turns;
 use crate::engine::Engine;
 use crate::ops::{Method, Metrics};
 use crate::proto::ADMIN_MESSAGE_BYTES;
@@ -74,13 +75,14 @@ pub struct Session {
     routes: Arc<Routes>,
     application: Arc<Account>,
     admin: Arc<Account>,
+    batches: Turns,
 }
 
 impl Session {
     pub fn new(routes: Arc<Routes>) -> Session {
         let (application, admin) =
             (routes.application_budget.account(), routes.admin_budget.account());
-        Session { routes, application, admin }
+        Session { routes, application, admin, batches: Turns::default() }
     }
 
     pub fn watchdogs(&self) -> [Watchdog; 2] {
@@ -96,7 +98,7 @@ impl Session {
         let answered = match method {
             // Boxed, to keep the future of a decision small.
             Method::Admin => Box::pin(self.admin_call(request)).await,
-            _ => self.application_call(request).await,
+            _ => self.application_call(method, request).await,
         };
         let response = answered.unwrap_or_else(|status| Answer::new(status.into_http(), None));
         call.end(code(&response));
@@ -105,12 +107,17 @@ impl Session {
 
     async fn application_call(
         &self,
+        method: Method,
         mut request: Request<Incoming>,
     ) -> Result<Response<Answer>, Status> {
         self.routes.tokens.check_application(request.headers())?;
         let mut ticket = self.application.ticket();
         let body = receive(request.body_mut(), APPLICATION_MESSAGE, &mut ticket).await?;
-        let Ok(response) = self.routes.bandit.clone().call(request.map(|_| body)).await;
+        let call = self.routes.bandit.clone().call(request.map(|_| body));
+        let Ok(response) = match method {
+            Method::ChooseBatch => Box::pin(self.batches.run(call)).await,
+            _ => call.await,
+        };
         Ok(Answer::new(response, Some(ticket)))
     }
 

@@ -105,6 +105,27 @@ async fn a_client_that_finishes_no_requests_costs_bounded_memory_and_harms_no_ot
 }
 
 #[tokio::test]
+async fn a_decision_does_not_wait_for_a_flood_of_heavy_batches() {
+    let arms: Vec<String> = (0..10_000).map(|arm| arm.to_string()).collect();
+    let file = format!("{BUTTON}[experiments.heavy]\narms = {arms:?}");
+    let sidecar = Sidecar::builder().experiments(&file).start().await;
+    let batch = ChooseBatchRequest { requests: vec![choose_request("heavy"); 200] };
+    let (mut flooding, mut flood) = (Careless::connect(&sidecar).await, Vec::new());
+    for _ in 0..200 {
+        flood.push(flooding.send(&batch, 0).await);
+    }
+    flood.swap_remove(0).await.unwrap();
+    sidecar.choose("button").await;
+
+    // The batches that were still in line when their client vanished are never run.
+    drop(flooding);
+    let gone = async || sidecar.metric("banditd_connections").await == Some(1.0);
+    eventually("the flooding client is gone", gone).await;
+    let (decisions, _) = sidecar.totals("heavy").await;
+    assert!(decisions < 200 * 200, "{decisions} decisions");
+}
+
+#[tokio::test]
 async fn a_stalled_connection_is_closed_and_an_idle_one_is_kept() {
     let sidecar = heavy_sidecar().await;
     sidecar.choose("heavy").await;
