@@ -68,19 +68,20 @@ impl ExperimentsFile {
             return;
         }
         let result = async { anyhow::Ok(engine.define(parse(&self.path, text)?).await?) }.await;
-        let error = result.as_ref().err();
-        let passing =
-            matches!(error.and_then(|e| e.downcast_ref()), Some(engine::Error::Unavailable(_)));
-        if !passing {
-            self.seen = seen;
-        } else if metrics.experiments_file_is_stale() {
-            return;
+        self.seen = seen;
+        let Err(error) = result else {
+            metrics.record_reload(true);
+            return info!("reloaded {}", self.path.display());
+        };
+        if let Some(engine::Error::Unavailable(cause)) = error.downcast_ref() {
+            // The file may be good, so the next look tries again. One log line is enough.
+            self.seen = Err(cause.clone());
+            if metrics.experiments_file_is_stale() {
+                return;
+            }
         }
-        metrics.record_reload(error.is_none());
-        match error {
-            None => info!("reloaded {}", self.path.display()),
-            Some(error) => error!("reload failed, so the last good file stays in force: {error:#}"),
-        }
+        metrics.record_reload(false);
+        error!("reload failed, so the last good file stays in force: {error:#}");
     }
 }
 

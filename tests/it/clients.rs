@@ -104,7 +104,7 @@ async fn the_go_client_chooses_falls_back_and_retries() {
 async fn a_python_client_typically_finds_the_best_arm_and_inspect_shows_its_counts() {
     let sidecar = Sidecar::start().await;
     let mut good_runs = 0;
-    // About one run in thirty has bad luck, so two good runs of five fail by chance once in 10^5.
+    // The server's draws are not seeded, and an occasional run starts with bad luck.
     for name in ["e1", "e2", "e3", "e4", "e5"] {
         sidecar.ctl(&format!("create {name} --arms a,b,c --policy thompson")).await.ok();
         let mut play = python(&sidecar.path(""), "play.py").await;
