@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use anyhow::Context;
 use parking_lot::RwLock;
@@ -16,6 +17,8 @@ pub struct Database(Arc<RwLock<Option<Trees>>>);
 pub struct Trees {
     pub journal: sled::Tree,
     pub units: sled::Tree,
+    /// Whether `units` has changed since the last sync.
+    pub has_new_units: AtomicBool,
     file: File,
     db: sled::Db,
 }
@@ -45,7 +48,17 @@ impl Trees {
         let (journal, units) = (db.open_tree("journal")?, db.open_tree("units")?);
         // A new file is safe only once the folder that names it is.
         File::open(path)?.sync_all()?;
-        Ok(Trees { journal, units, file: File::open(path.join("db"))?, db })
+        Ok(Trees {
+            journal,
+            units,
+            has_new_units: false.into(),
+            file: File::open(path.join("db"))?,
+            db,
+        })
+    }
+
+    pub fn sync_units(&self) -> anyhow::Result<()> {
+        if self.has_new_units.swap(false, SeqCst) { self.sync() } else { Ok(()) }
     }
 
     /// sled's own flush calls `sync_file_range`, which survives `kill -9` but not a power cut.

@@ -7,14 +7,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
-use super::damaged;
+use super::{Intake, damaged};
 use crate::record::FORMAT;
 
 pub struct Folder {
     path: PathBuf,
     /// Locked while we run. A truncated sled opens without complaint, so this says how much it held.
     mark: File,
-    progress: u64,
+    progress: Progress,
+}
+
+/// So many records in the journal, then so many bytes in the intake.
+#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd)]
+pub struct Progress {
+    pub records: u64,
+    pub bytes: usize,
 }
 
 impl Folder {
@@ -33,9 +40,12 @@ impl Folder {
         }
         let mut text = String::new();
         mark.read_to_string(&mut text).with_context(|| damaged(path))?;
-        let is_new = text.is_empty();
-        let (format, progress) =
-            if is_new { (FORMAT, 0) } else { parse_mark(&text).with_context(|| damaged(path))? };
+        let is_new = text.is_empty() && !path.join("sled").exists();
+        let (format, progress) = if is_new {
+            (FORMAT, Progress::default())
+        } else {
+            parse_mark(&text).with_context(|| damaged(path))?
+        };
         ensure!(
             format == FORMAT,
             "the data folder {shown} has format {format}, but this banditd reads {FORMAT}; run the \
@@ -43,7 +53,7 @@ impl Folder {
         );
         let folder = Folder { path: path.to_owned(), mark, progress };
         if is_new {
-            folder.mark_progress(0).and_then(|()| folder.mark.sync_all()).with_context(unusable)?;
+            folder.mark(progress).and_then(|()| folder.mark.sync_all()).with_context(unusable)?;
         }
         Ok(folder)
     }
@@ -52,14 +62,23 @@ impl Folder {
         self.path.join("sled")
     }
 
-    /// The number of the last record known to have been written, when the folder was opened.
-    pub fn progress(&self) -> u64 {
+    pub fn intake(&self, follows: u64) -> anyhow::Result<Intake> {
+        let path = self.path.join("intake");
+        let intake = Intake::open(&path, follows);
+        // A new file is safe only once the folder that names it is.
+        let synced = intake.and_then(|intake| File::open(&self.path)?.sync_all().map(|()| intake));
+        synced.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// What was known to have been written, when the folder was opened.
+    pub fn progress(&self) -> Progress {
         self.progress
     }
 
-    /// Not synced: the mark may lag behind sled, but can never lead it.
-    pub fn mark_progress(&self, record: u64) -> io::Result<()> {
-        self.mark.write_all_at(format!("format {FORMAT} record {record:020}\n").as_bytes(), 0)
+    /// Not synced: the mark may lag behind what is stored, but can never lead it.
+    pub fn mark(&self, Progress { records, bytes }: Progress) -> io::Result<()> {
+        let line = format!("format {FORMAT} records {records:020} bytes {bytes:08}\n");
+        self.mark.write_all_at(line.as_bytes(), 0)
     }
 
     /// Fails unless `bytes` could be written now, with some to spare.
@@ -95,14 +114,18 @@ impl Folder {
     }
 }
 
-fn private() -> fs::OpenOptions {
+pub fn private() -> fs::OpenOptions {
     let mut options = File::options();
     options.write(true).create(true).truncate(false).mode(0o600);
     options
 }
 
-fn parse_mark(text: &str) -> Option<(u32, u64)> {
-    let mut words = text.split_whitespace();
-    let format = words.nth(1)?.parse().ok()?;
-    Some((format, if format == FORMAT { words.nth(1)?.parse().ok()? } else { 0 }))
+fn parse_mark(text: &str) -> Option<(u32, Progress)> {
+    let mut numbers = text.split_whitespace().skip(1).step_by(2);
+    let format = numbers.next()?.parse().ok()?;
+    if format != FORMAT {
+        return Some((format, Progress::default()));
+    }
+    let (records, bytes) = (numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?);
+    text.ends_with('\n').then_some((format, Progress { records, bytes }))
 }

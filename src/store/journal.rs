@@ -10,9 +10,7 @@ use super::database::Database;
 /// sled keeps up to 17 values in a node, and moves a node past 128 KiB to a file that it never syncs.
 const PART_BYTES: usize = 4096;
 /// Changes are replayed at start, so this bounds the start-up time of a small state.
-const LEAST_BYTES_BETWEEN_CHECKPOINTS: usize = 2 << 20;
-/// What a record costs sled beyond its bytes.
-const RECORD_OVERHEAD: usize = 256;
+const LEAST_BYTES_BETWEEN_CHECKPOINTS: usize = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -106,7 +104,7 @@ impl Journal {
     fn note(&mut self, number: u64, kind: Kind, bytes: usize) {
         self.last = number;
         match kind {
-            Kind::Changes => self.changes_bytes += bytes + RECORD_OVERHEAD,
+            Kind::Changes => self.changes_bytes += bytes,
             Kind::Checkpoint => {
                 (self.checkpoint, self.checkpoint_bytes, self.changes_bytes) = (number, bytes, 0);
             }

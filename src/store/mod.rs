@@ -1,9 +1,10 @@
-//! The data folder: a journal and the units' decisions, in sled.
+//! The data folder: a journal and the units' decisions in sled, and the newest commits beside it.
 //!
 //! It stores bytes that [`crate::record`] gives meaning to. Only this module imports sled.
 
 mod database;
 mod folder;
+mod intake;
 mod journal;
 mod units;
 
@@ -12,7 +13,8 @@ use std::path::Path;
 use anyhow::Context;
 
 use database::Database;
-use folder::Folder;
+use folder::{Folder, Progress};
+use intake::Intake;
 use journal::{Journal, Kind};
 pub use units::Units;
 
@@ -20,6 +22,7 @@ pub struct Store {
     folder: Folder,
     database: Database,
     journal: Journal,
+    intake: Intake,
 }
 
 /// The last checkpoint, and the changes written after it.
@@ -34,19 +37,24 @@ impl Store {
     pub fn open(path: &Path) -> anyhow::Result<(Store, Contents)> {
         let folder = Folder::open(path)?;
         let database = Database::open(&folder.sled()).with_context(|| damaged(path))?;
-        let (journal, contents) = Journal::read(&database).with_context(|| damaged(path))?;
-        let (found, written) = (journal.last(), folder.progress());
-        if found < written {
-            let cause =
-                anyhow::anyhow!("it holds {found} of the {written} records that were written");
-            return Err(cause.context(damaged(path)));
+        let (journal, mut contents) = Journal::read(&database).with_context(|| damaged(path))?;
+        let intake = folder.intake(journal.last())?;
+        contents.changes.push(intake.changes().to_vec());
+        let store = Store { folder, database, journal, intake };
+        if store.progress() < store.folder.progress() {
+            return Err(anyhow::anyhow!("it holds less than was written").context(damaged(path)));
         }
-        Ok((Store { folder, database, journal }, contents))
+        Ok((store, contents))
     }
 
-    /// Returns once the changes are safe from a power cut.
+    /// Returns once the changes, and all units claimed before them, are safe from a power cut.
     pub fn append(&mut self, changes: &[u8]) -> anyhow::Result<()> {
-        self.write(Kind::Changes, changes)
+        if !self.intake.has_room(changes) {
+            return self.write(Kind::Changes, &[self.intake.changes(), changes].concat());
+        }
+        self.database.with(|trees| trees.sync_units())?;
+        self.intake.append(changes)?;
+        Ok(self.folder.mark(self.progress())?)
     }
 
     /// Stores the whole state, after which all earlier records are freed.
@@ -77,7 +85,12 @@ impl Store {
 
     fn write(&mut self, kind: Kind, bytes: &[u8]) -> anyhow::Result<()> {
         self.journal.write(&self.database, kind, bytes)?;
-        Ok(self.folder.mark_progress(self.journal.last())?)
+        self.intake.restart(self.journal.last());
+        Ok(self.folder.mark(self.progress())?)
+    }
+
+    fn progress(&self) -> Progress {
+        Progress { records: self.journal.last(), bytes: self.intake.changes().len() }
     }
 }
 

@@ -1,9 +1,10 @@
 //! A lone pod's map from units to their decisions.
 //!
 //! sled keeps some memory for every key, so units share 2^18 values by the start of their hash.
-//! The journal's next sync makes a write here durable.
+//! The next commit makes a write here durable.
 
 use std::ops::Bound;
+use std::sync::atomic::Ordering::SeqCst;
 
 use bytes::Buf;
 
@@ -48,6 +49,7 @@ impl Units {
                 new.extend(&claim.keep_until.0.to_be_bytes()[2..]);
                 new.extend(claim.ticket.to_bytes());
                 if trees.units.compare_and_swap(shard, old, Some(new))?.is_ok() {
+                    trees.has_new_units.store(true, SeqCst);
                     return Ok(claim.ticket);
                 }
             }

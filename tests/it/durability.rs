@@ -88,23 +88,26 @@ async fn on_a_full_disk_choose_goes_on_and_report_recovers_by_itself() {
 #[tokio::test]
 async fn a_damaged_folder_is_refused_with_the_way_out() {
     let damages: [fn(&mut Vec<u8>); 4] = [
-        |db| db.clear(),
-        |db| db.truncate(db.len() / 2),
-        |db| db.iter_mut().skip(2000).step_by(500).for_each(|byte| *byte ^= 0x55),
-        |db| db.fill(0xff),
+        |file| file.clear(),
+        |file| file.truncate(file.len().min(40_000) / 2),
+        |file| file.iter_mut().skip(20).step_by(500).for_each(|byte| *byte ^= 0x55),
+        |file| file.fill(0xff),
     ];
-    for damage in damages {
-        let mut sidecar = Sidecar::builder().experiments(BUTTON).start().await;
-        for _ in 0..20 {
-            sidecar.train("button", "red", 20, 20).await;
-        }
-        sidecar.terminate().await;
-        let path = sidecar.path("data/sled/db");
-        let mut db = fs::read(&path).unwrap();
-        damage(&mut db);
-        fs::write(&path, db).unwrap();
-        for _ in 0..2 {
-            assert_contains(&sidecar.builder.refusal().await, "is damaged; put back a copy");
+    let mut whole = Sidecar::builder().experiments(BUTTON).start().await;
+    // Enough to have reached sled.
+    whole.train("button", "red", 20_000, 20_000).await;
+    whole.terminate().await;
+    for file in ["sled/db", "intake", "progress"] {
+        for damage in damages {
+            let builder = Sidecar::builder();
+            copy_folder(&whole.path("data"), &builder.path("data"));
+            let path = builder.path("data").join(file);
+            let mut bytes = fs::read(&path).unwrap();
+            damage(&mut bytes);
+            fs::write(&path, bytes).unwrap();
+            for _ in 0..2 {
+                assert_contains(&builder.refusal().await, "is damaged; put back a copy");
+            }
         }
     }
 }

@@ -55,6 +55,12 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+pub fn copy_folder(from: &Path, to: &Path) {
+    assert!(
+        std::process::Command::new("cp").arg("-R").args([from, to]).status().unwrap().success()
+    );
+}
+
 /// Asserts that a text contains a part, and shows both if not.
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {
