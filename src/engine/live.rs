@@ -18,12 +18,23 @@ use crate::require;
 const UNKNOWN_NAMES_KEPT: usize = 5;
 
 #[derive(Clone, Default)]
-pub struct Directory(pub HashMap<ExperimentId, Arc<Live>>);
+pub struct Directory {
+    pub by_id: HashMap<ExperimentId, Arc<Live>>,
+    /// True until a new pod has heard from its fleet.
+    pub is_partial: bool,
+}
 
 impl Directory {
     pub fn named(&self, name: &str) -> Result<&Arc<Live>, Error> {
-        let live = self.0.get(&ExperimentId::of(name));
-        live.filter(|live| live.experiment.name == name).ok_or_else(|| Error::no_experiment(name))
+        let live = self.by_id.get(&ExperimentId::of(name));
+        live.filter(|live| live.experiment.name == name).ok_or_else(|| {
+            match Error::no_experiment(name) {
+                Error::NotFound(cause) if self.is_partial => Error::Unavailable(format!(
+                    "{cause} at this pod, which has not yet reached Valkey"
+                )),
+                error => error,
+            }
+        })
     }
 }
 

@@ -136,7 +136,7 @@ fn says_nothing(report: &Report, directory: &Directory) -> bool {
     report.value == 0.0
         && ticket.stream.reward.silence_is_zero()
         && report.received <= ticket.deadline
-        && directory.0.get(&ticket.stream.experiment).is_some_and(|live| live.owns(ticket))
+        && directory.by_id.get(&ticket.stream.experiment).is_some_and(|live| live.owns(ticket))
 }
 
 fn event(kind: RewardKind, event_id: &str) -> u64 {

@@ -18,7 +18,7 @@ use redis::{
 use super::{Config, Valkey};
 
 /// The longest that a report waits to learn that Valkey has frozen.
-const TIMEOUT: Duration = Duration::from_millis(500);
+pub const TIMEOUT: Duration = Duration::from_millis(500);
 
 type Node = (String, u16);
 

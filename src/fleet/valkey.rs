@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use redis::{Connection, FromRedisValue, Script, ToRedisArgs};
 
+use super::dial::TIMEOUT;
 use super::{Joining, Judged, LONGEST_OUTAGE, Loaded, Mode, Place, PodStatus, Sent, Synced, pack};
 use crate::record::{
     self, Base, Claim, Cursor, FORMAT, Keyring, Lineage, Page, Parcel, Receipts, Ticket, UnitKey,
@@ -82,7 +83,7 @@ impl Valkey {
         base: &[u8],
         receipts: &Receipts,
     ) -> anyhow::Result<()> {
-        self.run("restore", (args(place), base, record::encode(receipts)))
+        self.run_large("restore", (args(place), base, record::encode(receipts)))
     }
 
     pub fn leave(&mut self, place: Place) -> anyhow::Result<()> {
@@ -162,17 +163,18 @@ impl Valkey {
 
     /// Adds an edit to the log. False if the log has an edit that the pod has not read.
     pub fn edit(&mut self, place: Place, edit: &Base) -> anyhow::Result<bool> {
-        self.run("edit", (args(place), record::encode(edit)))
+        let args = (args(place), record::encode(edit));
+        if args.1.len() > 1 << 20 { self.run_large("edit", args) } else { self.run("edit", args) }
     }
 
     /// Stores the totals as of the pod's cursor.
     pub fn compact(&mut self, place: Place, base: &[u8]) -> anyhow::Result<()> {
-        self.run("compact", (args(place), base))
+        self.run_large("compact", (args(place), base))
     }
 
     pub fn load(&mut self, place: Place) -> anyhow::Result<Loaded> {
         let (base, page, token, pages, parcel, sent_page): (Bytes, _, _, _, _, _) =
-            self.run("load", args(place))?;
+            self.run_large("load", args(place))?;
         let cursor = Cursor { page, token };
         Ok(Loaded {
             base: if base.is_empty() { Base::default() } else { record::decode(&base)? },
@@ -196,6 +198,18 @@ impl Valkey {
             self.run("look_up", units.iter().flat_map(|unit| unit.0).collect::<Bytes>())?;
         ensure!(tickets.len() == units.len(), "a look-up got too few answers");
         Ok(tickets.iter().map(|bytes| Ticket::from_bytes(bytes)).collect())
+    }
+
+    /// For a call that may carry all that the fleet knows.
+    fn run_large<T: FromRedisValue>(
+        &mut self,
+        operation: &str,
+        args: impl ToRedisArgs,
+    ) -> anyhow::Result<T> {
+        self.connection.set_read_timeout(Some(10 * TIMEOUT))?;
+        let reply = self.run(operation, args)?;
+        self.connection.set_read_timeout(Some(TIMEOUT))?;
+        Ok(reply)
     }
 
     fn run<T: FromRedisValue>(

@@ -223,7 +223,7 @@ impl Writer {
 
         let (directory, mut stats) = (self.shared.directory.load(), self.shared.stats.write());
         for (experiment, arm, value) in rewards {
-            if let Some(live) = directory.0.get(&experiment) {
+            if let Some(live) = directory.by_id.get(&experiment) {
                 stats.reward(live, live.position(arm), value);
             }
         }

@@ -29,7 +29,7 @@ impl Writer {
                 }
                 Activity::Claimed(claim) => {
                     if let Some(live) =
-                        self.shared.directory.load().0.get(&claim.ticket.stream.experiment)
+                        self.shared.directory.load().by_id.get(&claim.ticket.stream.experiment)
                     {
                         stats.decisions(live, live.position(claim.ticket.arm), 1);
                     }
@@ -68,13 +68,16 @@ impl Writer {
     /// Lets decisions see all that is in force.
     pub(in crate::engine) fn publish(&mut self) {
         self.shared.floor.store(self.state.seen.floor().0, Relaxed);
-        if !self.state.catalog.redefined.is_empty() {
-            self.publish_directory();
+        let is_partial = self.state.member.as_ref().is_some_and(|member| member.lineage.is_none());
+        if !self.state.catalog.redefined.is_empty()
+            || self.shared.directory.load().is_partial != is_partial
+        {
+            self.publish_directory(is_partial);
         }
         let (directory, now) = (self.shared.directory.load(), self.now());
         for id in std::mem::take(&mut self.state.catalog.learned) {
             if let (Some(live), Some(active)) =
-                (directory.0.get(&id), self.state.catalog.get_mut(id))
+                (directory.by_id.get(&id), self.state.catalog.get_mut(id))
             {
                 live.chooser.store(Arc::new(active.chooser(now)));
             }
@@ -84,15 +87,15 @@ impl Writer {
         }
     }
 
-    fn publish_directory(&mut self) {
+    fn publish_directory(&mut self, is_partial: bool) {
         let mut directory = Directory::clone(&self.shared.directory.load());
-        let is_stranger = self.state.member.as_ref().is_some_and(|member| member.lineage.is_none());
+        directory.is_partial = is_partial;
         let now = self.now();
         for id in std::mem::take(&mut self.state.catalog.redefined) {
-            let before = directory.0.remove(&id);
+            let before = directory.by_id.remove(&id);
             if let Some(active) = self.state.catalog.get_mut(id) {
                 let generation =
-                    if is_stranger { Generation::UNKNOWN } else { active.stream.generation };
+                    if is_partial { Generation::UNKNOWN } else { active.stream.generation };
                 let stream = Stream { generation, ..active.stream };
                 let chooser = active.chooser(now);
                 let live = Live::new(
@@ -103,7 +106,7 @@ impl Writer {
                     before.as_deref(),
                 );
                 self.shared.stats.write().follow(&live);
-                directory.0.insert(id, Arc::new(live));
+                directory.by_id.insert(id, Arc::new(live));
             } else if let Some(before) = before {
                 self.shared.stats.write().traffic.remove(&before.experiment.name);
             }

@@ -9,73 +9,6 @@ local FREED_AT_ONCE = 50
 -- A shard of units is swept at most this often.
 local SWEEP_MS = 3600e3
 
-local function begin(founded, page, page_token, base_bytes)
-  set_meta({
-    format = FORMAT, founded = founded, epoch = now_us, restored = page, held_until = 0, floor = 0,
-    head = page, token = page_token, tail = page, opened = 0, last_edit = 0, log_bytes = 0,
-    base_page = page, base_token = page_token, base_bytes = base_bytes, compacting_until = 0,
-  })
-end
-
-local function wipe()
-  for _, name in ipairs(call("ZRANGE", EXPIRY, 0, -1)) do
-    call("DEL", PREFIX .. name)
-  end
-  call("DEL", META, BASE, LOG, OPEN, SENT, PODS, EXPIRY, RECEIPTS)
-  meta = {}
-end
-
--- The pod with the newest copy restores it, never the sum of the copies.
-local function offer_copy(founded, page)
-  if not meta.offers_until or now > meta.offers_until + RESTORE_WITHIN_MS then
-    set_meta({ format = FORMAT, founded = founded, offers_until = now + GATHER_MS, best_page = -1 })
-  end
-  if founded == meta.founded and page > meta.best_page then
-    set_meta({ best_page = page, best_pod = "p:" .. pod })
-  end
-  return (now >= meta.offers_until and meta.best_pod == "p:" .. pod) and "restore" or "wait"
-end
-
-function operations.join()
-  local founded, page = tonumber(ARGV[3]), tonumber(ARGV[4])
-  local has_copy = founded ~= 0
-  -- A replica or a full server refuses this, before anything is believed of it.
-  call("HSET", META, "joined", now)
-  if has_copy and meta.epoch and founded < meta.founded and now_us - meta.founded < YOUNG_US then
-    -- New pods reached the empty server first.
-    local superseded = meta.founded
-    wipe()
-    set_meta({ superseded = superseded })
-  end
-  local is_ours = not has_copy or not meta.founded or founded == meta.founded or founded == meta.superseded
-  local is_abandoned = not meta.offers_until or now > meta.offers_until + RESTORE_WITHIN_MS
-  if not is_ours then
-    return { "foreign", 0, 0, 0, "", 0, 0 }
-  elseif not meta.epoch and not has_copy and is_abandoned then
-    begin(now_us, 0, 0, 0)
-  elseif not meta.epoch then
-    return { offer_copy(founded, page), 0, 0, 0, "", 0, 0 }
-  end
-  return { "joined", meta.founded, meta.epoch, meta.restored, call("GET", RECEIPTS) or "", last_sent() }
-end
-
-function operations.restore()
-  if meta.epoch or meta.best_pod ~= "p:" .. pod then
-    return refusal("another pod is restoring it")
-  end
-  call("MSET", BASE, ARGV[6], RECEIPTS, ARGV[7])
-  begin(meta.founded, cursor, token, #ARGV[6])
-  set_meta({ held_until = now + GATHER_MS })
-end
-
-function operations.keyring()
-  return call("GET", KEYRING)
-end
-
-function operations.set_keyring()
-  call("SET", KEYRING, ARGV[2])
-end
-
 local function forget_pod(name)
   call("HDEL", SENT, name)
   call("HDEL", PODS, name)
@@ -119,6 +52,77 @@ local function free_expired()
     set_meta({ floor = math.max(meta.floor, floor) })
   end
   return #due == FREED_AT_ONCE
+end
+
+local function begin(founded, page, page_token, base_bytes)
+  set_meta({
+    format = FORMAT, founded = founded, epoch = now_us, restored = page, held_until = 0, floor = 0,
+    head = page, token = page_token, tail = page, opened = 0, last_edit = 0, log_bytes = 0,
+    base_page = page, base_token = page_token, base_bytes = base_bytes, compacting_until = 0,
+  })
+end
+
+local function wipe()
+  for _, name in ipairs(call("ZRANGE", EXPIRY, 0, -1)) do
+    call("DEL", PREFIX .. name)
+  end
+  call("DEL", META, BASE, LOG, OPEN, SENT, PODS, EXPIRY, RECEIPTS)
+  meta = {}
+end
+
+-- The pod with the newest copy restores it, never the sum of the copies.
+local function offer_copy(founded, page)
+  if not meta.offers_until or now > meta.offers_until + RESTORE_WITHIN_MS then
+    set_meta({ format = FORMAT, founded = founded, offers_until = now + GATHER_MS, best_page = -1 })
+  end
+  if founded == meta.founded and page > meta.best_page then
+    set_meta({ best_page = page, best_pod = "p:" .. pod })
+  end
+  return (now >= meta.offers_until and meta.best_pod == "p:" .. pod) and "restore" or "wait"
+end
+
+function operations.join()
+  local founded, page = tonumber(ARGV[3]), tonumber(ARGV[4])
+  local has_copy = founded ~= 0
+  -- A full server still deletes, and this may be what makes room.
+  if meta.epoch then
+    free_expired()
+  end
+  -- A replica or a full server refuses this, before anything is believed of it.
+  call("HSET", META, "joined", now)
+  if has_copy and meta.epoch and founded < meta.founded and now_us - meta.founded < YOUNG_US then
+    -- New pods reached the empty server first.
+    local superseded = meta.founded
+    wipe()
+    set_meta({ superseded = superseded })
+  end
+  local is_ours = not has_copy or not meta.founded or founded == meta.founded or founded == meta.superseded
+  local is_abandoned = not meta.offers_until or now > meta.offers_until + RESTORE_WITHIN_MS
+  if not is_ours then
+    return { "foreign", 0, 0, 0, "", 0, 0 }
+  elseif not meta.epoch and not has_copy and is_abandoned then
+    begin(now_us, 0, 0, 0)
+  elseif not meta.epoch then
+    return { offer_copy(founded, page), 0, 0, 0, "", 0, 0 }
+  end
+  return { "joined", meta.founded, meta.epoch, meta.restored, call("GET", RECEIPTS) or "", last_sent() }
+end
+
+function operations.restore()
+  if meta.epoch or meta.best_pod ~= "p:" .. pod then
+    return refusal("another pod is restoring it")
+  end
+  call("MSET", BASE, ARGV[6], RECEIPTS, ARGV[7])
+  begin(meta.founded, cursor, token, #ARGV[6])
+  set_meta({ held_until = now + GATHER_MS })
+end
+
+function operations.keyring()
+  return call("GET", KEYRING)
+end
+
+function operations.set_keyring()
+  call("SET", KEYRING, ARGV[2])
 end
 
 function operations.heartbeat()
