@@ -14,6 +14,8 @@ mod clocks;
 mod deploy;
 mod durability;
 mod fleet;
+mod formats;
+mod fuzz;
 mod lifecycle;
 mod metrics;
 mod overload;
