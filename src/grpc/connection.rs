@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::listener::Io;
 use super::routes::Session;
+use super::unvectored::Unvectored;
 
 /// Room for a token and tracing headers.
 const HEADER_BYTES: u32 = 16 << 10;
@@ -52,7 +53,7 @@ pub async fn serve(
         .max_concurrent_streams(streams)
         .max_header_list_size(HEADER_BYTES)
         .max_pending_accept_reset_streams(CANCELLED_UNREAD)
-        .serve_connection(TokioIo::new(io), service);
+        .serve_connection(TokioIo::new(Unvectored(io)), service);
 
     let (mut connection, mut stopped) = (pin!(connection), pin!(stop.cancelled()));
     let (mut draining, mut calls) = (false, Vec::new());

@@ -16,6 +16,7 @@ mod standard;
 mod status;
 mod tls;
 mod tokens;
+mod unvectored;
 mod turns;
 
 pub use address::{Address, resolve};
