@@ -14,7 +14,7 @@ pub const ROUNDS: usize = 3;
 pub const ROUND: Duration = Duration::from_secs(1);
 
 /// Connections, and calls in flight on each.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Callers(pub usize, pub usize);
 
 impl Callers {

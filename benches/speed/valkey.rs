@@ -54,8 +54,9 @@ impl Valkey {
     }
 
     pub fn choose_round(&mut self, callers: Callers, arms: usize) -> Result<Round> {
-        // About a second's worth, in whole pipelines.
-        let calls = (2_000_000 / (arms + 10)).next_multiple_of(64);
+        // About a second's worth, in whole pipelines. A call that waits alone costs 100 arms more.
+        let overhead = if callers == Callers::ONE { 100 } else { 10 };
+        let calls = (2_500_000 / (arms + overhead)).next_multiple_of(64);
         self.round(include_str!("choose.lua"), "posteriors", &arms.to_string(), callers, calls)
     }
 

@@ -16,13 +16,13 @@ const REPORTS_PER_SECOND: u32 = 1_000;
 const SECONDS: u32 = 4;
 
 pub async fn targets(tables: &mut Tables) -> Result<()> {
-    for (arms, limit) in [(10, 200.0), (1000, 200.0)] {
+    for arms in [10, 1000] {
         let measure = async {
             let [ours, peer] = beside_peer(Callers::ONE, arms).await?;
             Ok((ours.p99, Some(peer.p99)))
         };
         let work = format!("One caller, {} arms", whole(arms));
-        tables.target(&work, Unit::P99, Target::Under(limit), measure).await?;
+        tables.target(&work, Unit::P99, Target::Under(200.0), measure).await?;
     }
     tables.target("One caller, 10,000 arms", Unit::P99, Target::Under(1000.0), most_arms()).await?;
     for mode in [Mode::Alone, Mode::Fleet] {
