@@ -36,6 +36,8 @@ const ADMIN_BUDGET: usize = 128 << 20;
 const ADMIN_PATIENCE: Duration = Duration::from_secs(120);
 /// Enough that a `pin` need not wait for an `export`.
 const ADMIN_THREADS: usize = 4;
+/// On a core that decisions have filled, an admin call still gets a tenth.
+const ADMIN_NICENESS: i32 = 10;
 
 /// The services, shared by all connections.
 pub struct Routes {
@@ -132,12 +134,21 @@ impl Session {
         let call = self.routes.admin.clone().call(request.map(|_| body));
         let thread = tokio::task::spawn_blocking(move || {
             let _turn = turn;
+            give_way_to_decisions();
             Handle::current().block_on(async {
                 let Ok(response) = call.await;
                 encoded(response, ticket).await
             })
         });
         thread.await.map_err(|_| Status::unavailable("the call was cut short"))?
+    }
+}
+
+/// Lowers this thread's priority, for when it shares a core with one that serves decisions.
+fn give_way_to_decisions() {
+    // Elsewhere a priority belongs to the whole process. Being refused costs only latency.
+    if cfg!(target_os = "linux") {
+        rustix::process::setpriority_process(None, ADMIN_NICENESS).ok();
     }
 }
 
