@@ -16,8 +16,8 @@ mod standard;
 mod status;
 mod tls;
 mod tokens;
-mod unvectored;
 mod turns;
+mod unvectored;
 
 pub use address::{Address, resolve};
 pub use server::{Config, Server};
