@@ -1,4 +1,21 @@
 //! A sidecar that makes multi-armed-bandit decisions.
+//!
+//! Imports run down this list, never up.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | [`app`] | Wires the parts; owns every task, readiness and the drain |
+//! | [`grpc`] | Converts, calls the engine, converts back |
+//! | [`ops`] | Probes and metrics over HTTP |
+//! | [`experiments_file`] | Reads the TOML that defines experiments |
+//! | [`engine`] | Live experiments: choose, report, commit |
+//! | [`fleet`] | What pods share in Valkey; the only importer of `redis` |
+//! | [`store`] | The data folder; the only importer of `sled` |
+//! | [`record`] | The versioned forms of all that is stored |
+//! | [`simulation`] | Drives [`bandit`] on a virtual clock |
+//! | [`bandit`] | Evidence, posteriors and policies, as pure functions |
+//!
+//! The library serves the two binaries. It is not a stable interface: the protos are.
 
 pub mod app;
 pub mod bandit;

@@ -119,7 +119,7 @@ impl Engine {
                 let report = UnitReport {
                     unit: key(0),
                     pinned: live.pin_for(&None).map(|arm| key(units::pin_scope(live, arm))),
-                    order: (!request.event_id.is_empty()).then(|| key(hash(request.event_id))),
+                    order: (event != 0).then(|| key(event)),
                     value,
                     event,
                     received,
@@ -139,12 +139,10 @@ fn says_nothing(report: &Report, directory: &Directory) -> bool {
         && directory.by_id.get(&ticket.stream.experiment).is_some_and(|live| live.owns(ticket))
 }
 
+/// Only revenue tells one report for a decision from another.
 fn event(kind: RewardKind, event_id: &str) -> u64 {
-    if kind == RewardKind::Revenue && !event_id.is_empty() { hash(event_id) } else { 0 }
-}
-
-fn hash(event_id: &str) -> u64 {
-    SipHasher24::new_with_keys(1, 0).hash(event_id.as_bytes())
+    let is_order = kind == RewardKind::Revenue && !event_id.is_empty();
+    if is_order { SipHasher24::new_with_keys(1, 0).hash(event_id.as_bytes()) } else { 0 }
 }
 
 pub(super) fn check_id(field: &str, id: &str) -> Result<(), Invalid> {

@@ -218,6 +218,8 @@ impl Valkey {
         args: impl ToRedisArgs,
     ) -> anyhow::Result<T> {
         let mut call = SCRIPT.key(&self.meta_key);
+        // A key that never exists makes a Cluster refuse the call while the slot is half migrated.
+        call.key(format!("{}:absent", self.meta_key));
         call.arg(operation).arg(args);
         call.invoke(&mut self.connection).map_err(|error| match (error.code(), error.detail()) {
             (Some("BANDITD"), Some(cause)) => anyhow::anyhow!("{cause}"),

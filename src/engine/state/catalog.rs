@@ -259,6 +259,9 @@ impl Catalog {
         let window = active.experiment.settings().window;
         let idle = active.evidence().arms.iter().filter(|(_, arm)| arm.last_active + window < now);
         let mut lapsed: HashSet<ArmId> = idle.map(|(id, _)| *id).collect();
+        if lapsed.is_empty() {
+            return None;
+        }
         // During a rollout, other pods' files may have arms that this pod's lacks.
         let defined = self.stored(active.stream.experiment).into_iter().chain([&active.experiment]);
         for arm in defined.flat_map(|experiment| experiment.arms()) {

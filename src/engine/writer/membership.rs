@@ -1,16 +1,14 @@
 //! Joins the fleet, leaves it, and mends what Valkey has lost.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{bail, ensure};
 
 use super::Writer;
 use super::sync::place;
+use crate::bandit::Time;
 use crate::fleet::{self, Joining, LONGEST_OUTAGE, Mode, Place, Sent, Synced};
 use crate::record::Change;
-
-/// Kubernetes may leave a sidecar two seconds to stop.
-const LEAVE_WITHIN: Duration = Duration::from_millis(700);
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -116,8 +114,7 @@ impl Writer {
                 "this data folder is a copy of another pod's, or older than it was; it now counts as a new pod"
             );
             (member.pod, link.sent) = (rand::random(), 0);
-            member.forget(crate::bandit::Time(u64::MAX));
-            self.record(Change::Sent { parcel: sent.parcel, page: sent.page });
+            member.forget(Time(u64::MAX));
             return self.reload();
         }
         let lost = member.taken().filter(|parcel| parcel.number > sent.parcel).count();
@@ -153,10 +150,15 @@ impl Writer {
 
     /// Sends what is left. A pod that leaves nothing behind takes its name off the list.
     pub(super) fn leave_fleet(&mut self) {
-        let deadline = Instant::now() + LEAVE_WITHIN;
-        self.resolve_deferred();
+        if self.link.as_ref().is_some_and(|link| link.outage.is_some()) {
+            self.attempt(|writer| writer.fleet()?.0.dial_now().and_then(|()| writer.join()));
+        }
         self.online(|writer| {
-            while !writer.fleet()?.1.is_settled() && Instant::now() < deadline {
+            // The disk may not outlive the pod, so this goes on for as long as it gets anywhere.
+            let mut before = usize::MAX;
+            while writer.fleet()?.1.backlog() < before {
+                before = writer.fleet()?.1.backlog();
+                writer.resolve_deferred();
                 writer.sync(Mode::Fresh)?;
             }
             // The checkpoint drops the sent parcels, which Valkey is about to forget it has.
