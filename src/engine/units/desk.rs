@@ -15,8 +15,10 @@ use crate::record::{Claim, Ticket};
 use crate::store;
 
 const MOST_CLAIMS_AT_ONCE: usize = 256;
-/// At this pace a full map is swept in about twelve hours. Busy shards are also swept by claims.
+/// At this pace an idle map is swept in about twelve hours.
 const SWEEP: (usize, Duration) = (32, Duration::from_secs(5));
+/// Under traffic the sweep keeps ahead of new units, so lapsed ones never outnumber the others.
+const CLAIMS_PER_SWEEP: usize = SWEEP.0 / 2;
 
 pub enum UnitMap {
     Disk(store::Units),
@@ -40,7 +42,7 @@ impl Desk {
     }
 
     pub fn run(mut self, inbox: &Receiver<Option<Request>>) {
-        let mut next_sweep = Instant::now();
+        let (mut next_sweep, mut unswept) = (Instant::now(), 0);
         loop {
             if Instant::now() >= next_sweep {
                 self.upkeep();
@@ -54,7 +56,12 @@ impl Desk {
             let mail: Vec<_> =
                 [first].into_iter().chain(inbox.try_iter()).take(MOST_CLAIMS_AT_ONCE).collect();
             let stop = mail.iter().any(Option::is_none);
+            unswept += mail.len();
             self.serve(mail.into_iter().flatten().collect());
+            if matches!(self.map, UnitMap::Disk(_)) {
+                (0..unswept / CLAIMS_PER_SWEEP).for_each(|_| self.upkeep());
+            }
+            unswept %= CLAIMS_PER_SWEEP;
             if stop {
                 return;
             }
