@@ -139,3 +139,24 @@ async fn pods_whose_clocks_differ_by_minutes_agree() {
     early.running.stop();
     late.running.stop();
 }
+
+#[tokio::test]
+async fn a_year_of_a_hundred_new_arms_a_day_leaves_little_behind() {
+    let folder = TempDir::new().unwrap();
+    let pod = Pod::start(folder.path(), Clock::default(), None);
+    pod.create("1h").await;
+    let headlines = |day: u32| (0..100).map(|story| format!("{day}-{story}")).collect::<Vec<_>>();
+    for day in 0..365 {
+        pod.engine.edit("e", Edit::AddArms { arms: headlines(day), payload: None }).await.unwrap();
+        for _ in 0..20 {
+            pod.choose().await;
+        }
+        assert_eq!(pod.report(&pod.choose().await).await, Counted);
+        pod.engine.edit("e", Edit::RemoveArms(headlines(day))).await.unwrap();
+        pod.clock.jump(24 * HOUR);
+    }
+    let evidence = async || pod.engine.read(Vec::new()).await.unwrap().remove(0).evidence;
+    eventually("the removed arms are freed", async || evidence().await.arms.len() <= 2).await;
+    assert!(evidence().await.arms.values().all(|arm| arm.cells.len() < 50));
+    pod.running.stop();
+}

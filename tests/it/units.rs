@@ -110,3 +110,25 @@ async fn under_split_the_arm_is_a_hash_of_the_unit() {
         .collect();
     assert_eq!(arms, "bcababccaaacbabcbbbccbcbcbacbc");
 }
+
+/// Some users convert on every visit and some never do, which would fool a count of visits.
+#[tokio::test]
+async fn equal_arms_seldom_get_a_winner_from_users_who_keep_coming_back() {
+    const RUNS: usize = 60;
+    let file: String = (0..RUNS)
+        .map(|run| format!("[experiments.e{run}]\narms = ['a', 'b']\npolicy = 'split'\n"))
+        .collect();
+    let sidecar = Sidecar::builder().experiments(&file).start().await;
+    let visits: Vec<_> = (0..RUNS).flat_map(|run| users(&format!("e{run}"), 60)).collect();
+    let mut fooled = [false; RUNS];
+    for _ in 0..25 {
+        let decisions = sidecar.choose_each(visits.clone()).await;
+        sidecar.reward(&ids(&decisions).into_iter().step_by(4).collect::<Vec<_>>()).await;
+        for (run, fooled) in fooled.iter_mut().enumerate() {
+            *fooled |=
+                sidecar.inspect(&format!("e{run}")).await.verdict.unwrap().status == "winner";
+        }
+    }
+    assert_eq!(sidecar.totals("e0").await, (60, 15.0));
+    assert!(fooled.iter().filter(|fooled| **fooled).count() <= RUNS / 20);
+}
