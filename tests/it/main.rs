@@ -11,6 +11,7 @@ mod harness;
 mod choosing;
 mod clients;
 mod clocks;
+mod ctl;
 mod deploy;
 mod durability;
 mod fleet;
