@@ -80,13 +80,16 @@ impl Live {
         let enabled: Box<[bool]> = arms.iter().map(|arm| experiment.is_enabled(arm)).collect();
         let policy = experiment.settings().policy;
         let counts_waiting = matches!(policy, Policy::Greedy | Policy::EpsilonGreedy | Policy::Ucb);
+        let mut unknown_arms =
+            before.map_or_else(Vec::new, |live| live.unknown_arms.lock().clone());
+        unknown_arms.retain(|name| !by_name.contains_key(name.as_str()));
         let new_issuer = || Arc::new(Issuer { id: rand::random::<u64>() >> 16, next: 0.into() });
         Live {
             stream,
             serving,
             chooser: ArcSwap::from_pointee(chooser),
             counters: Counters::new(arms.len(), counts_waiting),
-            unknown_arms: Mutex::default(),
+            unknown_arms: Mutex::new(unknown_arms),
             by_id: arms.iter().map(|arm| arm.id).zip(0..).collect(),
             enabled_count: enabled.iter().filter(|enabled| **enabled).count(),
             enabled,
