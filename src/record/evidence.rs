@@ -130,6 +130,15 @@ impl EvidenceRecord {
         }
     }
 
+    /// The arms that it knows by name.
+    pub(super) fn names(&self) -> Vec<&str> {
+        let names = self.arms.iter().filter_map(|record| match &record.arm {
+            ArmLabel::Name(name) => Some(name.as_str()),
+            ArmLabel::Id(_) => None,
+        });
+        names.collect()
+    }
+
     pub(super) fn check(self) -> Result<Evidence, Invalid> {
         let closed = self.pairs_closed.into_iter().map(check_time).collect::<Result<_, _>>()?;
         let carried =

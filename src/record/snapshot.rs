@@ -60,7 +60,10 @@ pub fn decode(json: &[u8]) -> Result<Vec<(Experiment, Evidence)>, Invalid> {
 
 impl Entry {
     fn check(self) -> Result<(Experiment, Evidence), Invalid> {
-        let (experiment, evidence) = (self.experiment.check()?, self.evidence.check()?);
+        let experiment = self.experiment.check()?;
+        // An arm renamed by hand in one place only would lose its evidence.
+        experiment.definition.check_known(&self.evidence.names())?;
+        let evidence = self.evidence.check()?;
         let totals = evidence.arms.values().map(|arm| arm.total());
         for total in totals.chain(experiment.history.values().copied()) {
             check_sum(&total, experiment.settings().reward)?;

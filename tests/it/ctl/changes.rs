@@ -60,7 +60,8 @@ async fn an_update_keeps_the_evidence_unless_that_would_lose_its_meaning() {
     reward(&sidecar, &decisions(&sidecar, "e", 10).await).await;
     sidecar.ctl("update e --policy ucb --half-life 7d --payload a=x=1").await.ok();
     let shown = sidecar.ctl("inspect e --payloads -o json").await.json();
-    let settings = [&shown["policy"], &shown["half_life"], &shown["window"], &shown["payloads"]["a"]];
+    let settings =
+        [&shown["policy"], &shown["half_life"], &shown["window"], &shown["payloads"]["a"]];
     assert_eq!(settings, ["ucb", "7d", "1h", "x=1"]);
     assert_eq!(sidecar.totals("e").await, (10, 10.0));
 
@@ -87,7 +88,12 @@ async fn nothing_is_destroyed_without_consent() {
 #[tokio::test]
 async fn a_files_experiment_is_redefined_only_in_the_file() {
     let sidecar = Sidecar::builder().experiments(BUTTON).start().await;
-    for line in ["update button --floor 0.1", "arm add button teal", "arm remove button red -y", "delete button -y"] {
+    for line in [
+        "update button --floor 0.1",
+        "arm add button teal",
+        "arm remove button red -y",
+        "delete button -y",
+    ] {
         assert_contains(&sidecar.ctl(line).await.failed(1), "file");
     }
     for line in ["pin button red", "unpin button", "arm disable button red", "reset button -y"] {
@@ -114,7 +120,8 @@ async fn the_admin_service_names_a_bad_setting() {
         (Settings { window: Some("soon".into()), ..Default::default() }, "window: \"soon\""),
         (Settings { floor: Some(f64::NAN), ..Default::default() }, "floor is NaN"),
     ] {
-        let request = CreateRequest { name: "e".into(), arms: vec!["a".into()], settings: Some(settings) };
+        let request =
+            CreateRequest { name: "e".into(), arms: vec!["a".into()], settings: Some(settings) };
         let status = sidecar.admin().create(request).await.unwrap_err();
         assert_eq!(status.code(), tonic::Code::InvalidArgument);
         assert_contains(status.message(), cause);

@@ -16,7 +16,8 @@ async fn the_figures_are_right_at_two_hundred_million_trials() {
     warm_start(&sidecar, "e", "arm,trials,successes\na,2e8,1e8\nb,2e8,1e8").await.ok();
     let shown = sidecar.ctl("inspect e -o json").await.json();
     for arm in shown["arms"].as_array().unwrap() {
-        let off = |value: &serde_json::Value, expected: f64| (value.as_f64().unwrap() - expected).abs();
+        let off =
+            |value: &serde_json::Value, expected: f64| (value.as_f64().unwrap() - expected).abs();
         assert!(off(&arm["prob_best"], 0.5) < 1e-6, "{arm}");
         assert!(off(&arm["interval"][0], 0.5 - 6.93e-5) < 1e-8, "{arm}");
         assert!(off(&arm["interval"][1], 0.5 + 6.93e-5) < 1e-8, "{arm}");

@@ -40,7 +40,8 @@ async fn a_thousand_experiments_of_a_hundred_arms_come_across() {
     let arms: Vec<String> = (0..100).map(|arm| format!("arm-{arm}")).collect();
     let settings = Some(Settings { reward: Some("pass-fail".into()), ..Default::default() });
     for name in (0..1000).map(|index| format!("e{index}")) {
-        let request = CreateRequest { name: name.clone(), arms: arms.clone(), settings: settings.clone() };
+        let request =
+            CreateRequest { name: name.clone(), arms: arms.clone(), settings: settings.clone() };
         source.admin().create(request).await.unwrap();
         reward(&source, &decisions(&source, &name, 50).await).await;
     }
@@ -55,7 +56,10 @@ async fn a_thousand_experiments_of_a_hundred_arms_come_across() {
 async fn an_import_is_whole_or_nothing_and_overwrites_only_when_told() {
     let (source, target) = (created("a --arms x").await, created("b --arms kept").await);
     source.ctl("create b --arms y").await.ok();
+    source.choose("b").await;
     let snapshot = carry(&source, &target).await;
+    fs::write(target.path("renamed.json"), snapshot.replacen("\"y\"", "\"z\"", 1)).unwrap();
+    assert_contains(&target.ctl("import renamed.json").await.failed(1), "no arm \"y\"");
     fs::write(target.path("cut.json"), &snapshot[..snapshot.len() - 20]).unwrap();
 
     assert_contains(&target.ctl("import cut.json --replace -y").await.failed(1), "cut.json");
@@ -73,14 +77,19 @@ async fn a_name_in_the_csv_is_no_formula() {
     let sidecar = created("@e --arms =1+1,b;=2 --weights 1,0").await;
     reward(&sidecar, &decisions(&sidecar, "@e", 3).await[..2]).await;
     let csv = sidecar.ctl("export @e --format csv").await.ok();
-    assert_eq!(csv.lines().skip(1).collect::<Vec<_>>(), ["'@e,'=1+1,3,2,2,0,0", "'@e,b;'=2,0,0,0,0,0"]);
+    assert_eq!(
+        csv.lines().skip(1).collect::<Vec<_>>(),
+        ["'@e,'=1+1,3,2,2,0,0", "'@e,b;'=2,0,0,0,0,0"]
+    );
 }
 
 #[tokio::test]
 async fn a_warm_start_sets_history_and_a_bad_one_sets_none() {
     let sidecar = created("e --arms a,b").await;
     for _ in 0..2 {
-        warm_start(&sidecar, "e", "Arm;Trials;Successes\r\na;1000;100\r\nb;1000;900\r\n").await.ok();
+        warm_start(&sidecar, "e", "Arm;Trials;Successes\r\na;1000;100\r\nb;1000;900\r\n")
+            .await
+            .ok();
     }
     for (csv, cause) in [
         ("arm,trials,successes\na,5,1\nb,5,6", "6 successes in 5 trials"),

@@ -26,7 +26,12 @@ async fn a_frozen_sidecar_is_unreachable() {
 #[tokio::test]
 async fn a_closed_pipe_is_no_failure() {
     let sidecar = created("e --arms a,b").await;
-    let mut watch = sidecar.banditctl().args(["inspect", "e", "--watch"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut watch = sidecar
+        .banditctl()
+        .args(["inspect", "e", "--watch"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     drop(watch.stdout.take());
     assert!(wait_for("it exits", async || watch.try_wait().unwrap()).await.success());
 }
@@ -34,8 +39,11 @@ async fn a_closed_pipe_is_no_failure() {
 #[tokio::test]
 async fn every_command_has_an_example() {
     let help = run(banditctl().arg("--help")).await.ok();
-    let listed = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
-    let commands = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+    let listed =
+        help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
+    let commands = listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next());
     for command in commands.filter(|command| *command != "help") {
         let help = run(banditctl().args([command, "--help"])).await.ok();
         assert_contains(help.split_once("Example").unwrap().1, &format!("banditctl {command}"));
