@@ -29,6 +29,7 @@ pub fn parse(text: &str) -> anyhow::Result<BTreeMap<String, History>> {
     ensure!(!sheet.rows.is_empty(), "there is no row below the header");
     let mut arms = BTreeMap::new();
     for (Row { line, arm, .. }, numbers) in sheet.rows.iter().zip(sheet.numbers()?) {
+        ensure!(!arm.is_empty(), "line {line}: the arm has no name");
         let trials = numbers[0] as u64;
         let history = match numbers[1..] {
             [mean, variance] => {

@@ -27,6 +27,13 @@ pub fn chance(probability: f64) -> String {
     }
 }
 
+/// `a 93.5% chance`, `an 86.5% chance`.
+pub fn a_chance(probability: f64) -> String {
+    let text = chance(probability);
+    let vowel = ["8", "11.", "18."].iter().any(|start| text.starts_with(start));
+    format!("{} {text} chance", if vowel { "an" } else { "a" })
+}
+
 /// The first few of some names: `a, b, c and 7 more`.
 pub fn some_of(names: &[String]) -> String {
     match names.split_at_checked(5) {

@@ -1,7 +1,7 @@
 //! The table of arms. Columns that the screen has no room for go on in a table below.
 
 use banditd::proto::{ArmResult, InspectResponse, Recent};
-use banditd::words::{chance, count, plural};
+use banditd::words::{a_chance, chance, count, plural};
 use console::{measure_text_width, style, truncate_str};
 
 use super::{axis::Axis, scale::Scale};
@@ -57,11 +57,9 @@ pub fn tables(answer: &InspectResponse, all_arms: bool, screen: Screen) -> Vec<S
     if !hidden.is_empty() {
         let (more, odds) =
             (plural(hidden.len() as u64, "more arm"), hidden.iter().map(|arm| odds(arm)));
-        let odds = chance(odds.sum());
+        let odds = a_chance(odds.sum());
         blocks.push(
-            screen.wrap(&format!(
-                "And {more}, with a {odds} chance of being best in all; see --all."
-            )),
+            screen.wrap(&format!("And {more}, with {odds} of being best in all; see --all.")),
         );
     }
     blocks

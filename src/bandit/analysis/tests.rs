@@ -174,3 +174,13 @@ fn a_reward_for_a_bucket_in_which_the_traffic_moved_proves_nothing() {
     assert_eq!(trial.evidence.carried.closed.len(), 1);
     assert_eq!(trial.wait(10_000).verdict(), Verdict::Settled(1));
 }
+
+#[test]
+fn an_arm_that_auto_has_left_behind_is_not_settled_on() {
+    let mut trial = Trial::of_rates();
+    let auto = Options { policy: Some(Policy::Auto), ..Options::default() };
+    trial.experiment.definition = trial.experiment.definition.with_options(&auto).unwrap();
+    trial.serve("a", 8100, 100_000).wait(24).serve("b", 4000, 50_000);
+    assert_eq!(trial.analysis().current().leader, Some(0));
+    assert_eq!(trial.verdict(), Verdict::Collecting);
+}

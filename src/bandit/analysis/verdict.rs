@@ -2,7 +2,7 @@
 
 use super::proof::Proof;
 use super::ranking::Ranking;
-use crate::bandit::{Evidence, Experiment, Tally};
+use crate::bandit::{ArmEvidence, ArmId, Evidence, Experiment, Policy, Tally, Time};
 
 /// The leader is settled on once serving it is expected to lose less than this part of its mean.
 const SETTLED_LOSS: f64 = 0.01;
@@ -47,7 +47,8 @@ impl Verdict {
         }
         let standing = &ranking.arms[leader];
         let cheap = standing.expected_loss < SETTLED_LOSS * standing.mean.abs();
-        if cheap && rewards(experiment, evidence, leader) >= FEWEST_REWARDS {
+        let tried = rewards(experiment, evidence, leader) >= FEWEST_REWARDS;
+        if cheap && tried && !is_abandoned(experiment, evidence, id(leader)) {
             Verdict::Settled(leader)
         } else {
             Verdict::Collecting
@@ -79,4 +80,19 @@ fn rewards(experiment: &Experiment, evidence: &Evidence, arm: usize) -> f64 {
         false => tally.rewards as f64,
     };
     live.map(|cell| &cell.tally).chain(experiment.history.get(&arm.name)).map(count).sum()
+}
+
+/// Whether `auto`, which follows the rates, has lately served another arm ten times as often.
+/// The arm's mean is then of better days.
+fn is_abandoned(experiment: &Experiment, evidence: &Evidence, arm: ArmId) -> bool {
+    let starts = || evidence.arms.values().flat_map(|arm| &arm.cells).map(|cell| cell.start);
+    let Some((first, last)) = starts().min().zip(starts().max()) else { return false };
+    let lately = last - last.since(first) / 8..Time(u64::MAX);
+    let served = |arm: &ArmEvidence| -> f64 {
+        arm.cells_in(&lately).iter().map(|cell| cell.tally.decisions as f64).sum()
+    };
+    let enabled = experiment.arms().iter().filter(|arm| experiment.is_enabled(arm));
+    let most = enabled.filter_map(|arm| evidence.arms.get(&arm.id)).map(served).fold(0.0, f64::max);
+    let own = evidence.arms.get(&arm).map_or(0.0, served);
+    experiment.settings().policy == Policy::Auto && most > 10.0 * (own + 10.0)
 }

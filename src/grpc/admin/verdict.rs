@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::bandit::analysis::{Analysis, Obstacle, Verdict};
 use crate::bandit::{Evidence, Experiment, Policy, Time, limits};
 use crate::proto;
-use crate::words::{chance, moment};
+use crate::words::{a_chance, moment};
 
 const WEEK: Duration = Duration::from_secs(7 * 86_400);
 
@@ -31,13 +31,13 @@ pub fn in_words(
 fn summary(experiment: &Experiment, analysis: &Analysis) -> String {
     let ranking = analysis.current();
     let name = |arm: usize| &experiment.arms()[arm].name;
-    let best = |arm: usize| chance(ranking.arms[arm].prob_best);
+    let best = |arm: usize| a_chance(ranking.arms[arm].prob_best);
     match (analysis.verdict, &ranking.best_first()[..ranking.enabled.len()]) {
         (Verdict::Winner(arm), _) => {
             format!("{} wins. It is proven better than every other enabled arm.", name(arm))
         }
         (Verdict::Settled(arm), _) => format!(
-            "{} is settled, with a {} chance of being best. Serving it from now on is expected \
+            "{} is settled, with {} of being best. Serving it from now on is expected \
              to lose under 1%.",
             name(arm),
             best(arm)
@@ -47,6 +47,9 @@ fn summary(experiment: &Experiment, analysis: &Analysis) -> String {
             format!("{} is the only enabled arm, so there is nothing to compare.", name(arm))
         }
         _ if ranking.arms.iter().all(|arm| arm.trials == 0.0) => "There are no trials yet.".into(),
+        (_, &[first, ..]) if ranking.arms[first].trials == 0.0 => {
+            format!("Too early to call: {} has no trials yet.", name(first))
+        }
         (_, &[first, second, ..])
             if ranking.arms[first].prob_best < 1.1 * ranking.arms[second].prob_best =>
         {
@@ -57,7 +60,7 @@ fn summary(experiment: &Experiment, analysis: &Analysis) -> String {
             )
         }
         (_, &[first, second, ..]) => format!(
-            "{} leads, with a {} chance of being best. Too early to call: {} could win.",
+            "{} leads, with {} of being best. Too early to call: {} could win.",
             name(first),
             best(first),
             name(second)
