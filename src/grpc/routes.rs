@@ -18,7 +18,7 @@ use super::bandit::Bandit;
 use super::body::{Answer, receive};
 use super::budget::{Account, Budget, Ticket, Watchdog};
 use super::standard::Standard;
-use super::turns::Turns;
+use super::turns::{self, Turns};
 use crate::engine::Engine;
 use crate::ops::{Method, Metrics};
 use crate::proto::ADMIN_MESSAGE_BYTES;
@@ -115,10 +115,13 @@ impl Session {
         self.routes.tokens.check_application(request.headers())?;
         let mut ticket = self.application.ticket();
         let body = receive(request.body_mut(), APPLICATION_MESSAGE, &mut ticket).await?;
-        let call = self.routes.bandit.clone().call(request.map(|_| body));
+        let call = |request: Request<_>| self.routes.bandit.clone().call(request.map(|_| body));
         let Ok(response) = match method {
-            Method::ChooseBatch => Box::pin(self.batches.run(call)).await,
-            _ => call.await,
+            Method::ChooseBatch => {
+                let timeout = turns::timeout(request.headers());
+                Box::pin(self.batches.run(timeout, call(request))).await?
+            }
+            _ => call(request).await,
         };
         Ok(Answer::new(response, Some(ticket)))
     }

@@ -7,7 +7,9 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use http::HeaderMap;
 use tokio::sync::Mutex;
+use tonic::Status;
 
 /// Waiting in line costs a few microseconds, which is too much for a lighter batch.
 const HEAVY: Duration = Duration::from_micros(250);
@@ -19,14 +21,74 @@ pub struct Turns {
 }
 
 impl Turns {
-    pub async fn run<T>(&self, batch: impl Future<Output = T>) -> T {
+    /// Refuses a batch that has spent half of its `timeout` in line. Otherwise, under overload,
+    /// each would start just before its deadline and none would be answered in time.
+    pub async fn run<T>(
+        &self,
+        timeout: Option<Duration>,
+        batch: impl Future<Output = T>,
+    ) -> Result<T, Status> {
         if self.last_was_heavy.load(Relaxed) {
+            let arrived = Instant::now();
             let _first_in_line = self.line.lock().await;
+            if timeout.is_some_and(|timeout| arrived.elapsed() > timeout / 2) {
+                return Err(Status::unavailable("overloaded: too many batches are waiting"));
+            }
             tokio::task::yield_now().await;
         }
         let began = Instant::now();
         let answer = batch.await;
         self.last_was_heavy.store(began.elapsed() > HEAVY, Relaxed);
-        answer
+        Ok(answer)
+    }
+}
+
+/// How long the client will wait, if it says. tonic keeps its own parser of this header private.
+pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get("grpc-timeout")?.to_str().ok()?;
+    let (count, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let unit = match unit {
+        "H" => Duration::from_secs(3600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    unit.checked_mul(count.parse().ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_batch_that_waits_half_of_its_timeout_is_refused_and_a_patient_one_is_run() {
+        let turns = Turns { last_was_heavy: true.into(), ..Turns::default() };
+        let ahead = turns.line.lock().await;
+        let (hasty, patient, ()) = tokio::join!(
+            turns.run(Some(Duration::from_millis(4)), async {}),
+            turns.run(None, async {}),
+            async {
+                tokio::time::sleep(Duration::from_millis(3)).await;
+                drop(ahead);
+            }
+        );
+        assert_eq!(hasty.unwrap_err().code(), tonic::Code::Unavailable);
+        patient.unwrap();
+    }
+
+    #[test]
+    fn a_timeout_is_read_as_a_client_writes_it() {
+        for duration in [1, 999_999_000, 86_400_000_000_000].map(Duration::from_nanos) {
+            let mut request = tonic::Request::new(());
+            request.set_timeout(duration);
+            assert_eq!(timeout(request.metadata().as_ref()), Some(duration));
+        }
+        for text in ["", "S", "5", "-1S", "99999999999H"] {
+            let headers = [("grpc-timeout".parse().unwrap(), text.parse().unwrap())];
+            assert_eq!(timeout(&HeaderMap::from_iter(headers)), None, "{text:?}");
+        }
     }
 }
