@@ -78,9 +78,10 @@ fn fleet(fleet: &Fleet, screen: Screen) -> String {
         let name = format!("{} {}", if pod.answering { '▸' } else { ' ' }, plain(&pod.name));
         table.row(vec![name, format!("{silent} ago"), count(pod.backlog as f64)]);
     }
-    let (pods, address) = (plural(fleet.pods.len() as u64, "pod"), plain(&fleet.address));
-    let mut text =
-        format!("Fleet:  {pods} on {address}, prefix {}\n\n{table}", plain(&fleet.prefix));
+    let mut text = format!("Fleet:  {}, prefix {}\n", plain(&fleet.address), plain(&fleet.prefix));
+    if !fleet.pods.is_empty() {
+        text += &format!("\n{table}");
+    }
     if let Some(error) = &fleet.error {
         let waiting = plural(fleet.backlog, "event");
         let message = format!("This pod cannot sync, and holds {waiting}: {}", plain(error));
