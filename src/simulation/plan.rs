@@ -82,7 +82,7 @@ impl Plan {
             0.0..=if self.reward == RewardKind::Score { 1e11 } else { 4.0 },
         )?;
         if let Some((amplitude, period)) = self.season {
-            check("season.amplitude", amplitude, 0.0..=1.0)?;
+            check("season.amplitude", amplitude, -1.0..=1.0)?;
             require!(period > 0.0, "season.period is 0");
         }
         let arms = check_values("rates", &self.rates, self.rate_range())?;

@@ -9,7 +9,7 @@ const CALM: f64 = 0.2;
 const COMPANY: f64 = 0.3;
 /// What each expected change costs an account's support. A hazard that was known would cost 1; the
 /// rest is for having learned it from the same data.
-const HAZARD_COST: f64 = 2.5;
+const HAZARD_COST: f64 = 3.5;
 /// The probability from which a change is told to the operator.
 const PROVEN: f64 = 0.9999;
 /// An amount's degrees of freedom for each trial. Amounts have heavier tails than a Gaussian.

@@ -10,7 +10,7 @@ use super::counts::{Counts, Law};
 const OPTIMISM: f64 = 1.45;
 /// That grows by this share for each e-fold of the horizon beyond [`LONG`]: the longer an experiment
 /// runs, the more it costs to have given up on the best arm.
-const REPENTANCE: f64 = 0.3;
+const GROWTH: f64 = 0.25;
 /// A long horizon, in trials times their variance. For a low rate that is rewards.
 const LONG: f64 = 4500.0;
 /// A rate's posterior leans the less to the right the higher it is, and needs that much less.
@@ -19,9 +19,8 @@ const LEAN: f64 = 2.3;
 const BONUS: f64 = 0.25;
 /// The draw's deviation, as a share of the posterior's.
 const WIDTH: f64 = 0.25;
-/// The same, with no [`BONUS`], while the level moves. Arms that took turns would then be judged
-/// on different hours; a wide draw interleaves them.
-const INTERLEAVED_WIDTH: f64 = 0.75;
+/// An arm is a contender unless its horizon is more than this many times its trials.
+const CONTENDER: f64 = 300.0;
 /// A draw this many deviations high comes often enough to try an arm out.
 const RARE_DRAW: f64 = 3.0;
 /// The rate's bonus already pays for much of what there is to learn about the orders.
@@ -55,7 +54,7 @@ impl Outlook {
     pub fn new(law: Law, prior: Counts, horizon: f64, level_moves: bool) -> Outlook {
         let variance = law.variance(prior.mean());
         let lift = OPTIMISM * (variance * prior.trials).sqrt();
-        let growth = 1.0 + REPENTANCE * libm::log1p(horizon * variance / LONG);
+        let growth = 1.0 + GROWTH * libm::log1p(horizon * variance / LONG);
         Outlook { law, prior, horizon, level_moves, lift, growth }
     }
 
@@ -67,11 +66,12 @@ impl Outlook {
         let deviation = (law.variance(mean) / trials).sqrt();
         let lean = if law == Law::Rate { LEAN * mean.min(0.6) } else { 0.0 };
         let lift = growth * (lift - lean).max(0.0);
-        let (bonus, width) = match level_moves {
-            false => (BONUS * boldness(1.0 + horizon / trials), WIDTH),
-            true => (0.0, INTERLEAVED_WIDTH),
-        };
-        Hope { mean, bonus: lift / trials + bonus * deviation, width: width * deviation, trials }
+        let bonus = lift / trials + BONUS * deviation * boldness(1.0 + horizon / trials);
+        // While the level moves, arms that took turns would be judged on different hours. So the
+        // contenders get a full draw in place of the bonus, which interleaves them.
+        let full = if level_moves { 1.0 / (1.0 + horizon / trials / CONTENDER) } else { 0.0 };
+        let width = (full + (1.0 - full) * WIDTH) * deviation;
+        Hope { mean, bonus: (1.0 - full) * bonus, width, trials }
     }
 }
 

@@ -9,9 +9,9 @@ use super::table::Table;
 /// The level persists for one of these shares of all the trials.
 const MEMORIES: [f64; 5] = [0.5, 0.1, 0.02, 0.004, 0.0008];
 /// What it costs the support that the level's memory and size are fitted to the same data.
-const FITTING_COST: f64 = 4.0;
+const FITTING_COST: f64 = 2.0;
 /// How much of the level's movement within an epoch falls on some arms rather than others.
-const UNEVENNESS: f64 = 0.15;
+const UNEVENNESS: f64 = 0.05;
 
 /// The level in each epoch: for a rate, the share by which its rarer outcome is more common than
 /// on average; for an amount, a shift.
@@ -130,8 +130,8 @@ struct Step {
 impl Walk {
     /// `memory` is the number of trials over which the level persists.
     fn filter(residuals: &[Residual], sizes: &[f64], memory: f64) -> Walk {
-        // A long epoch averages the ups and downs away.
-        let visible = |size: f64| 1.0 / (1.0 + size / memory / 2.0);
+        // A long epoch averages the ups and downs away, and those of a cycle faster still.
+        let visible = |size: f64| 1.0 / (1.0 + size / memory / 2.0 + (size / memory).powi(2));
         let (mut squares, mut precision) = (0.0, 1e-9);
         for (residual, &size) in residuals.iter().zip(sizes).filter(|(it, _)| it.precision > 1e-9) {
             squares += residual.weighted.powi(2) / residual.precision;
