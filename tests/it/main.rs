@@ -23,4 +23,5 @@ mod overload;
 mod protection;
 mod reload;
 mod reporting;
+mod simulation;
 mod units;

@@ -9,11 +9,9 @@ const CALM: f64 = 0.2;
 const COMPANY: f64 = 0.3;
 /// What each expected change costs an account's support. A hazard that was known would cost 1; the
 /// rest is for having learned it from the same data.
-const HAZARD_COST: f64 = 3.5;
+const HAZARD_COST: f64 = 3.0;
 /// The probability from which a change is told to the operator.
 const PROVEN: f64 = 0.9999;
-/// An amount's degrees of freedom for each trial. Amounts have heavier tails than a Gaussian.
-const FREEDOM: f64 = 0.25;
 
 #[derive(Debug, Clone)]
 pub struct Past {
@@ -167,12 +165,6 @@ impl Splitter {
             if !counts.is_empty() {
                 before += *counts;
                 ln_factor = ln_mass(before) + ln_mass(whole - before) - unsplit;
-                if self.law == Law::Amount && ln_factor > 0.0 {
-                    // As under Student's t, so that one outlier among a few values is no change.
-                    let fewer = before.trials.min(whole.trials - before.trials).max(0.0);
-                    let freedom = 2.0 + FREEDOM * fewer;
-                    ln_factor = freedom * libm::log1p(ln_factor / freedom);
-                }
             }
             self.odds.push(ln_factor);
         }

@@ -13,6 +13,8 @@ const UNSEEN: f64 = 0.02;
 /// That falls once the trials are worth this many priors, so that a calm experiment's regret grows
 /// with the logarithm of its length and not with the root.
 const LONG_CALM: f64 = 4000.0;
+/// Where one trial tells the arms apart, a prior still counts as this much for that.
+const LEAST_PRIOR: f64 = 0.1;
 /// A change that can come at any time can also be looked for later. So looking now gains only
 /// this many times the change's age, and not the whole future.
 const GAIN_PER_AGE: f64 = 2.0;
@@ -35,7 +37,8 @@ impl Doubt {
         wide: Counts,
     ) -> Option<Doubt> {
         let (past, life) = (&changes.pasts[arm], table.total());
-        let unannounced = changes.unannounced + UNSEEN / (1.0 + life / wide.trials / LONG_CALM);
+        let unannounced =
+            changes.unannounced + UNSEEN / (1.0 + life / wide.trials.max(LEAST_PRIOR) / LONG_CALM);
         let gain_per_age = GAIN_PER_AGE * unannounced / changes.rate;
         let (mut counts, mut age, mut stake) = (Counts::default(), 0.0, 0.0);
         let (mut best, mut best_reach) = (None, f64::MIN);
@@ -61,6 +64,8 @@ impl Doubt {
     pub fn reach(&self, law: Law, wide: Counts, pending: f64) -> (f64, f64) {
         let posterior = wide + law.possible(self.window.counts);
         let (mean, trials) = (posterior.mean(), posterior.trials + pending);
-        (mean + (law.variance(mean) / trials).sqrt() * boldness(self.stake / trials), trials)
+        // However little it takes to find out, it takes a whole trial.
+        let boldness = boldness(self.stake / (trials + 1.0));
+        (mean + boldness * (law.variance(mean) / trials).sqrt(), trials)
     }
 }

@@ -28,24 +28,34 @@ pub fn wide(law: Law, arms: &[Counts]) -> Counts {
         };
         mean = (start + arms.iter().map(vote).sum()).mean();
     }
-    Counts { trials: strength(mean), sum: mean * strength(mean) }
+    // Nothing bounds how far apart amounts can be.
+    let spread = match law {
+        Law::Rate => 0.0,
+        Law::Amount => spread(law, mean, strength(mean), arms).map_or(0.0, |(spread, _)| spread),
+    };
+    let trials = strength(mean).min(law.variance(mean) / spread);
+    Counts { trials, sum: mean * trials }
 }
 
 /// The wide prior, moved towards the spread that the arms show. Where they are close, it takes
 /// more trials to give up on one.
 pub fn fitted(law: Law, wide: Counts, arms: &[Counts]) -> Counts {
-    let (mean, variance) = (wide.mean(), law.variance(wide.mean()));
-    let (mut votes, mut spread) = (0.0, 0.0);
-    for arm in arms.iter().filter(|arm| arm.trials > 1e-9) {
-        let vote = arm.trials / (arm.trials + wide.trials);
-        votes += vote;
-        // With some of its noise once more, arms that tie by chance do not seem to be the same.
-        spread += vote * ((arm.mean() - mean).powi(2) + 0.5 * variance / arm.trials);
-    }
-    if votes == 0.0 {
-        return wide;
-    }
-    let shown = variance * votes / spread;
+    let mean = wide.mean();
+    let Some((spread, votes)) = spread(law, mean, wide.trials, arms) else { return wide };
+    let shown = law.variance(mean) / spread;
     let trials = wide.trials * libm::pow(shown / wide.trials, votes / (votes + ARMS_TO_TRUST));
     Counts { trials, sum: mean * trials }
+}
+
+/// The variance of the arms' means, and the number of arms that it rests on. An arm with
+/// `strength` trials is half of one.
+fn spread(law: Law, mean: f64, strength: f64, arms: &[Counts]) -> Option<(f64, f64)> {
+    let (mut votes, mut squares) = (0.0, 0.0);
+    for arm in arms.iter().filter(|arm| arm.trials > 1e-9) {
+        let vote = arm.trials / (arm.trials + strength);
+        votes += vote;
+        // With some of its noise once more, arms that tie by chance do not seem to be the same.
+        squares += vote * ((arm.mean() - mean).powi(2) + 0.5 * law.variance(mean) / arm.trials);
+    }
+    (votes > 0.0).then(|| (squares / votes, votes))
 }
