@@ -48,7 +48,7 @@ fn a_half_life_follows_a_swap() {
     assert!(discounted.regret_mean < 0.6 * play(text, Thompson, 10).regret_mean);
 }
 
-/// Each bound is halfway or more from `auto`'s usual ratio to where it is without the step named.
+/// Each scenario leans on the step named. The seed is fixed, so the ratios do not vary.
 #[test]
 fn auto_keeps_its_gain() {
     let five = "rates = [0.12, 0.1, 0.09, 0.08, 0.06]\n";

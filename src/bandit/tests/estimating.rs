@@ -126,3 +126,17 @@ fn a_change_is_told_with_the_recent_rates() {
     assert!((change.recent[0].posterior.mean() - 0.05).abs() < 0.01);
     assert_covers(&change.recent[1], 0.1);
 }
+
+#[test]
+fn a_season_is_no_change() {
+    let mut rig = Rig::new(2, "");
+    for hour in 0..24 * 14 {
+        let level = 1.0 + 0.3 * (f64::from(hour) * std::f64::consts::TAU / 24.0).sin();
+        rig.train(0, (200.0 * level).round() as u64, 2000);
+        rig.train(1, (10.0 * level).round() as u64, 200);
+        rig.wait(3600);
+        if hour > 48 {
+            assert_eq!(rig.estimates().change, None, "after {hour} hours");
+        }
+    }
+}

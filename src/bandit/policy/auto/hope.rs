@@ -8,8 +8,8 @@ use super::counts::{Counts, Law};
 
 /// The prior's mean is raised by this many of its deviations, so that a bad start is survived.
 const OPTIMISM: f64 = 1.45;
-/// That grows by this share for each e-fold of the horizon beyond [`LONG`]: the longer an experiment
-/// runs, the more it costs to have given up on the best arm.
+/// That grows by this share for each e-fold of the horizon beyond [`LONG`]: the longer a run, the
+/// more it costs to have given up on the best arm.
 const GROWTH: f64 = 0.25;
 /// A long horizon, in trials times their variance. For a low rate that is rewards.
 const LONG: f64 = 4500.0;
