@@ -21,6 +21,8 @@ use crate::workload::{self, NAME};
 
 /// Reports a second beside every round of decisions. Their cost is charged to the decisions.
 const TRICKLE: u32 = 200;
+/// Decisions before a row is measured. A new experiment is fitted far more often than a running one.
+const WARM_UP: usize = 100_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -67,8 +69,15 @@ impl Sidecar {
 
     /// With one experiment, [`NAME`], under the default settings.
     pub async fn with_arms(mode: Mode, arms: usize) -> Result<Self> {
+        Self::with_settings(mode, arms, Settings::default()).await
+    }
+
+    pub async fn with_settings(mode: Mode, arms: usize, settings: Settings) -> Result<Self> {
         let sidecar = Self::start(mode).await?;
-        sidecar.create(NAME, arms, Settings::default()).await?;
+        sidecar.create(NAME, arms, settings).await?;
+        for _ in 0..WARM_UP / limits::BATCH {
+            sidecar.play_batch(NAME).await?;
+        }
         Ok(sidecar)
     }
 
@@ -113,6 +122,12 @@ impl Sidecar {
             );
         }
         Ok(ids)
+    }
+
+    /// Makes a full batch of decisions, and rewards one in twenty.
+    pub async fn play_batch(&self, experiment: &str) -> Result<()> {
+        let ids = self.ids(experiment, limits::BATCH).await?;
+        self.client.report_batch(&ids.into_iter().step_by(20).collect::<Vec<_>>()).await
     }
 
     /// Reports on [`NAME`] at a steady rate for as long as it is polled.

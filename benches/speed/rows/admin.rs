@@ -47,7 +47,6 @@ async fn milliseconds<T>(mut work: impl AsyncFnMut() -> Result<T>) -> Result<f64
 
 async fn inspect(arms: usize) -> Result<f64> {
     let sidecar = Sidecar::with_arms(Mode::Alone, arms).await?;
-    sidecar.ids(NAME, 10 * arms).await?;
     milliseconds(async || sidecar.banditctl(&["inspect", NAME])).await
 }
 

@@ -95,8 +95,7 @@ pub async fn growth(tables: &mut Tables) -> Result<()> {
 }
 
 async fn cost(mode: Mode, arms: usize, settings: Settings) -> Result<f64> {
-    let sidecar = Sidecar::start(mode).await?;
-    sidecar.create(NAME, arms, settings).await?;
+    let sidecar = Sidecar::with_settings(mode, arms, settings).await?;
     Ok(sidecar.choose_round(Callers::MANY, &workload::choose(NAME)).await?.cpu)
 }
 

@@ -45,8 +45,7 @@ pub async fn with_traffic(experiments: usize, decisions: usize) -> Result<Sideca
         sidecar.create(name, 100, Settings::default()).await?;
     }
     for name in names.iter().cycle().take(experiments * decisions / limits::BATCH) {
-        let ids = sidecar.ids(name, limits::BATCH).await?;
-        sidecar.client.report_batch(&ids.into_iter().step_by(20).collect::<Vec<_>>()).await?;
+        sidecar.play_batch(name).await?;
     }
     Ok(sidecar)
 }
@@ -54,7 +53,6 @@ pub async fn with_traffic(experiments: usize, decisions: usize) -> Result<Sideca
 async fn idle(mode: Mode) -> Result<Figures> {
     const WATCHED: Duration = Duration::from_secs(5);
     let sidecar = Sidecar::with_arms(mode, 10).await?;
-    sidecar.client.report_batch(&sidecar.ids(NAME, 100).await?).await?;
     tokio::time::sleep(Duration::from_secs(2)).await;
     let before = sidecar.process.cpu()?;
     tokio::time::sleep(WATCHED).await;
