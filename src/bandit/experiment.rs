@@ -36,6 +36,8 @@ impl Generation {
     pub fn home_of(self, claimed: Generation, issued: Time) -> Option<Generation> {
         match claimed {
             Generation::UNKNOWN => (issued.0 >= self.0).then_some(self),
+            // Long after a reset, this comes from a pod that found its fleet's Valkey empty.
+            Generation::FIRST if issued.0 > self.0 + 600_000 => Some(self),
             _ => (claimed >= self).then_some(claimed),
         }
     }

@@ -83,7 +83,7 @@ impl Live {
         let mut unknown_arms =
             before.map_or_else(Vec::new, |live| live.unknown_arms.lock().clone());
         unknown_arms.retain(|name| !by_name.contains_key(name.as_str()));
-        let new_issuer = || Arc::new(Issuer { id: rand::random::<u64>() >> 16, next: 0.into() });
+        let new_issuer = || Arc::new(Issuer { id: Serial::new_issuer(), next: 0.into() });
         Live {
             stream,
             serving,

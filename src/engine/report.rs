@@ -5,7 +5,7 @@ use siphasher::sip::SipHasher24;
 use super::live::Directory;
 use super::{Engine, Error, units};
 use crate::bandit::{Invalid, Reward, RewardKind, Time, limits};
-use crate::record::{Report, UnitReport};
+use crate::record::{self, Report, UnitKey, UnitReport};
 use crate::require;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,11 +44,7 @@ pub struct ReportRequest<'a> {
 #[derive(Clone, Copy)]
 pub enum Submission {
     Direct(Report),
-    /// `has_chosen` if a provisional id vouches that the unit has a decision somewhere.
-    ByUnit {
-        report: UnitReport,
-        has_chosen: bool,
-    },
+    ByUnit(UnitReport),
 }
 
 impl Engine {
@@ -105,9 +101,17 @@ impl Engine {
                         Submission::Direct(Report { ticket, value, event, received, earlier: None })
                     }
                     Some(unit) => {
-                        let report =
-                            UnitReport { unit, pinned: None, order: None, value, event, received };
-                        Submission::ByUnit { report, has_chosen: true }
+                        let hash = blake3::hash(&record::encode(&(ticket, event)));
+                        let (order, shown) = (Some(UnitKey::from_hash(hash)), Some(ticket));
+                        Submission::ByUnit(UnitReport {
+                            unit,
+                            pinned: None,
+                            order,
+                            shown,
+                            value,
+                            event,
+                            received,
+                        })
                     }
                 })
             }
@@ -120,11 +124,12 @@ impl Engine {
                     unit: key(0),
                     pinned: live.pin_for(&None).map(|arm| key(units::pin_scope(live, arm))),
                     order: (event != 0).then(|| key(event)),
+                    shown: None,
                     value,
                     event,
                     received,
                 };
-                Ok(Submission::ByUnit { report, has_chosen: false })
+                Ok(Submission::ByUnit(report))
             }
         }
     }

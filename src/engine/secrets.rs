@@ -101,8 +101,7 @@ impl Secrets {
             .update(&experiment.0.to_le_bytes())
             .update(&scope.to_le_bytes())
             .update(unit.as_bytes());
-        let hash = hasher.finalize();
-        UnitKey(std::array::from_fn(|i| hash.as_bytes()[i]))
+        UnitKey::from_hash(hasher.finalize())
     }
 
     /// The unit key, wrapped under each of our secrets.

@@ -1,5 +1,7 @@
 //! What traffic leaves behind: decision counts, reports, and units' decisions.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Serial, Stream, Ticket};
@@ -88,6 +90,10 @@ pub struct UnitKey(pub [u8; UnitKey::BYTES]);
 
 impl UnitKey {
     pub const BYTES: usize = 12;
+
+    pub fn from_hash(hash: blake3::Hash) -> UnitKey {
+        UnitKey(std::array::from_fn(|i| hash.as_bytes()[i]))
+    }
 }
 
 /// Asks that a unit be given a decision. The first to ask wins.
@@ -104,6 +110,12 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// One that adds no trial.
+    pub fn new(unit: UnitKey, ticket: Ticket, sticky_for: Duration, replaces: Time) -> Claim {
+        let keep_until = ticket.deadline.max(ticket.issued + sticky_for);
+        Claim { unit, ticket, keep_until, replaces, counts: false }
+    }
+
     pub fn beats(&self, held: &Ticket) -> bool {
         held.issued <= self.replaces
     }
@@ -121,6 +133,8 @@ pub struct UnitReport {
     pub pinned: Option<UnitKey>,
     /// Where this order was credited before, so that a retry follows it though the unit has moved.
     pub order: Option<UnitKey>,
+    /// For a report by a provisional id: the decision that the unit was shown.
+    pub shown: Option<Ticket>,
     pub value: f64,
     pub event: u64,
     pub received: Time,

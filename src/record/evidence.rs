@@ -13,8 +13,8 @@ use crate::bandit::{
 };
 use crate::require;
 
-const MOST_COUNT: u64 = 1 << 53;
-const MOST_SUM: f64 = 1e100;
+/// Far above what a snapshot may bring, so that whatever is accepted can be stored and read back.
+const MOST_SUM: f64 = 1e200;
 
 /// Evidence that is turned into its record only while it is written, one experiment at a time.
 #[derive(Debug)]
@@ -86,8 +86,8 @@ impl TallyRecord {
         let TallyRecord(decisions, rewards, sums) = self;
         let sums = check_sums(sums.unwrap_or(ones(rewards)))?;
         Ok(Tally {
-            decisions: check_count(decisions)?,
-            rewards: check_count(rewards)?,
+            decisions,
+            rewards,
             sum: TwoFloat::new_add(sums[0], sums[1]),
             squares: TwoFloat::new_add(sums[2], sums[3]),
         })
@@ -153,10 +153,10 @@ impl EvidenceRecord {
                 LagBin(bin) <= LagBin::of(std::time::Duration::MAX),
                 "there is no lag bin {bin}"
             );
-            evidence.lags.insert(LagBin(bin), check_count(count)?);
+            evidence.lags.insert(LagBin(bin), count);
         }
         for NoticesRecord { notice, count, last } in self.notices {
-            let notices = Notices { count: check_count(count)?, last: check_time(last)? };
+            let notices = Notices { count, last: check_time(last)? };
             evidence.notices.insert(notice, notices);
         }
         for (a, b, sums) in self.pairs {
@@ -192,11 +192,6 @@ impl ArmRecord {
         let last_active = check_time(self.last_active)?;
         Ok(ArmEvidence { cells, pinned: self.pinned.check()?, last_active })
     }
-}
-
-fn check_count(count: u64) -> Result<u64, Invalid> {
-    require!(count <= MOST_COUNT, "a count of {count} is impossible");
-    Ok(count)
 }
 
 fn check_sums<const N: usize>(sums: [f64; N]) -> Result<[f64; N], Invalid> {

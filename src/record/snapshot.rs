@@ -64,12 +64,33 @@ impl Entry {
         // An arm renamed by hand in one place only would lose its evidence.
         experiment.definition.check_known(&self.evidence.names())?;
         let evidence = self.evidence.check()?;
+        check_sizes(&experiment, &evidence)?;
         let totals = evidence.arms.values().map(|arm| arm.total());
         for total in totals.chain(experiment.history.values().copied()) {
             check_sum(&total, experiment.settings().reward)?;
         }
         Ok((experiment, evidence))
     }
+}
+
+/// Leaves room to merge the cells, and to go on adding to them.
+fn check_sizes(experiment: &Experiment, evidence: &Evidence) -> Result<(), Invalid> {
+    let arms = evidence.arms.values();
+    let tallies =
+        arms.flat_map(|arm| arm.cells.iter().map(|cell| &cell.tally).chain([&arm.pinned]));
+    let (mut count, mut size) = (0.0, 0.0);
+    for tally in tallies.chain(experiment.history.values()) {
+        count += tally.decisions as f64 + tally.rewards as f64;
+        size += tally.sum.hi().powi(2) + tally.squares.hi().abs();
+    }
+    let notices = evidence.notices.values().map(|notices| &notices.count);
+    count += evidence.lags.values().chain(notices).map(|count| *count as f64).sum::<f64>();
+    let pairs = evidence.carried.pairs.values();
+    size += pairs
+        .map(|pair| pair.lead.powi(2) + pair.expected.abs() + pair.observed.abs())
+        .sum::<f64>();
+    require!(count < 1e18 && size < 1e70, "its counts or sums are impossibly large");
+    Ok(())
 }
 
 fn check_sum(total: &Tally, kind: RewardKind) -> Result<(), Invalid> {

@@ -23,6 +23,12 @@ pub struct Serial {
     pub number: u64,
 }
 
+impl Serial {
+    pub fn new_issuer() -> u64 {
+        rand::random::<u64>() >> 16
+    }
+}
+
 /// All that is needed to credit a decision, so that nothing is stored for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ticket {

@@ -8,9 +8,8 @@ mod intake;
 mod journal;
 mod units;
 
+use std::io::ErrorKind;
 use std::path::Path;
-
-use anyhow::Context;
 
 use database::Database;
 use folder::{Folder, Progress};
@@ -36,8 +35,9 @@ impl Store {
     /// Opens the folder or makes it. It never opens on less than was acknowledged.
     pub fn open(path: &Path) -> anyhow::Result<(Store, Contents)> {
         let folder = Folder::open(path)?;
-        let database = Database::open(&folder.sled()).with_context(|| damaged(path))?;
-        let (journal, mut contents) = Journal::read(&database).with_context(|| damaged(path))?;
+        let database = Database::open(&folder.sled()).map_err(|error| explain(error, path))?;
+        let (journal, mut contents) =
+            Journal::read(&database).map_err(|error| explain(error, path))?;
         let intake = folder.intake(journal.last())?;
         contents.changes.push(intake.changes().to_vec());
         let store = Store { folder, database, journal, intake };
@@ -92,6 +92,28 @@ impl Store {
     fn progress(&self) -> Progress {
         Progress { records: self.journal.last(), bytes: self.intake.changes().len() }
     }
+}
+
+/// A folder that only lacks room or rights must not be called damaged.
+fn explain(error: anyhow::Error, path: &Path) -> anyhow::Error {
+    use ErrorKind::{
+        FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull,
+    };
+    let advice = match error.downcast_ref() {
+        Some(sled::Error::Io(io))
+            if matches!(
+                io.kind(),
+                StorageFull | QuotaExceeded | FileTooLarge | PermissionDenied | ReadOnlyFilesystem
+            ) =>
+        {
+            format!(
+                "cannot write to the data folder {}; make room, or mend its permissions",
+                path.display()
+            )
+        }
+        _ => damaged(path),
+    };
+    error.context(advice)
 }
 
 /// Says that the folder is damaged, and what to do.

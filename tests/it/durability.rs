@@ -66,6 +66,8 @@ async fn on_a_full_disk_choose_goes_on_and_report_recovers_by_itself() {
         |current| prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
 
     limit_files(Some(1));
+    // sled takes this one into memory, and then fails to write it.
+    sidecar.choose_for("button", "bob").await;
     let id = sidecar.choose("button").await.id;
     for _ in 0..3 {
         let refusal = sidecar.client().report(report_request(&id, 1.0)).await.unwrap_err();
@@ -81,7 +83,8 @@ async fn on_a_full_disk_choose_goes_on_and_report_recovers_by_itself() {
     assert_eq!(sidecar.report(&unit.id, 1.0).await, Counted);
     sidecar.kill().await;
     sidecar.restart().await;
-    assert_eq!(sidecar.totals("button").await, (312, 12.0));
+    assert_eq!(sidecar.totals("button").await, (313, 12.0));
+    assert_eq!(sidecar.report_for("button", "bob", 1.0, "").await, Counted);
     assert_eq!(sidecar.choose_for("button", "ann").await.arm, unit.arm);
 }
 

@@ -85,7 +85,8 @@ impl Units {
 
 /// Each pin has decisions of its own, so that a unit gets its old arm back afterwards.
 pub fn pin_scope(live: &Live, arm: usize) -> u64 {
-    live.experiment.arms()[arm].id.0
+    let since = live.experiment.pin.as_ref().map_or(0, |(_, since)| since.0);
+    live.experiment.arms()[arm].id.0 ^ since
 }
 
 /// One call's search for its unit's decision.
@@ -166,10 +167,8 @@ impl Search {
     /// Decisions issued up to this time no longer hold.
     fn lapsed(&self) -> Time {
         let experiment = &self.live.experiment;
-        let pinned_at =
-            experiment.pin.as_ref().filter(|_| self.pin.is_some()).map(|(_, since)| since.0);
-        let began = experiment.generation.0.max(pinned_at.unwrap_or(0));
-        Time(began.saturating_sub(1)).max(self.now - experiment.settings().sticky_for)
+        Time(experiment.generation.0.saturating_sub(1))
+            .max(self.now - experiment.settings().sticky_for)
     }
 
     /// Makes a decision to take the place of `before`, and claims it.
@@ -210,9 +209,8 @@ impl Search {
         replaces: Time,
         counts: bool,
     ) -> Option<oneshot::Receiver<Ticket>> {
-        let keep_until =
-            ticket.deadline.max(ticket.issued + self.live.experiment.settings().sticky_for);
-        let claim = Claim { unit: self.unit, ticket, keep_until, replaces, counts };
+        let sticky_for = self.live.experiment.settings().sticky_for;
+        let claim = Claim { counts, ..Claim::new(self.unit, ticket, sticky_for, replaces) };
         let (reply, answer) = oneshot::channel();
         let units = &self.shared.units;
         if units.reachable.load(Relaxed)

@@ -73,7 +73,9 @@ impl Writer {
             self.disk.due = None;
             return Ok(());
         }
-        self.write(|store| store.append(&changes))
+        self.write(|store| store.append(&changes))?;
+        self.unsettled.retain(|claim| claim.counts);
+        Ok(())
     }
 
     pub(super) fn checkpoint(&mut self) -> Result<(), Error> {
@@ -100,7 +102,7 @@ impl Writer {
             .write(|store| store.reopen(2 * state.len()).and_then(|()| store.checkpoint(&state)))
             .is_ok()
         {
-            self.settle_claims();
+            self.settle_claims(true);
             self.settle_edits();
         }
     }

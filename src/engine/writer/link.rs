@@ -16,7 +16,7 @@ pub struct Link {
     dialling: Option<JoinHandle<anyhow::Result<Valkey>>>,
     /// The cause, from the first failure until the next complete sync.
     pub outage: Option<String>,
-    back_at: Option<Instant>,
+    pub back_at: Option<Instant>,
     /// The number of our last parcel that Valkey has.
     pub sent: u64,
     pub has_shared_keyring: bool,

@@ -60,6 +60,13 @@ impl Writer {
             self.fleet()?.1.lineage = before;
             return Err(error);
         }
+        if before.is_some_and(|before| before.founded != lineage.founded) {
+            // This pod founded a fleet on the empty server. It adds to the real one, but changes nothing there.
+            let known = self.state.catalog.revisions();
+            self.link
+                .iter_mut()
+                .for_each(|link| link.lost_edits.retain(|lost| !known.contains_key(&lost.id)));
+        }
         self.sync(Mode::Fresh)?;
         self.fleet()?.0.heartbeat_at = Instant::now();
         Ok(())
@@ -118,6 +125,14 @@ impl Writer {
             return self.reload();
         }
         let lost = member.taken().filter(|parcel| parcel.number > sent.parcel).count();
+        let gone = link.sent.saturating_sub(sent.parcel + lost as u64);
+        if gone > 0 && !must_reload {
+            link.dropped += gone;
+            tracing::error!(
+                parcels = gone,
+                "Valkey went back further than this pod can replay; those events are lost"
+            );
+        }
         link.sent = sent.parcel;
         self.record(Change::Sent { parcel: sent.parcel, page: sent.page });
         if lost > 0 {

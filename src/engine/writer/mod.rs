@@ -6,6 +6,7 @@
 mod disk;
 mod edits;
 mod link;
+mod lookups;
 mod membership;
 mod reports;
 mod start;
@@ -42,7 +43,7 @@ pub struct Writer {
     link: Option<Link>,
     /// Counts that are in the evidence but not yet in a snapshot.
     collected: Vec<(Arc<Live>, Collected)>,
-    /// A lone pod's claims that wait for the disk.
+    /// A lone pod's claims that are not yet safe on disk.
     unsettled: Vec<Claim>,
     /// Whether the experiments file has changed since its definitions were stored.
     file_changed: bool,

@@ -10,12 +10,14 @@ use crate::bandit::{Key, Notice, Reward, Time};
 use crate::engine::inbox::ReportCall;
 use crate::engine::report::Submission;
 use crate::engine::{Error, Outcome};
-use crate::record::{Change, Claim, Events, Field, Report, Ticket, UnitKey, UnitReport};
+use crate::record::{Change, Claim, Events, Field, Report, Ticket, UnitReport};
 
 /// After an outage, other pods may take this long to send the claims that they queued.
 const WAIT_FOR_CLAIMS: Duration = Duration::from_secs(30);
 /// For this long after an outage, a new report for an unknown unit waits for those claims too.
 const JUST_BACK: Duration = Duration::from_secs(3);
+/// How far another pod's clock may be ahead of this one's.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
 const LOOK_UPS_AT_ONCE: usize = 2_000;
 
 #[derive(Default)]
@@ -49,7 +51,7 @@ impl Writer {
         self.disk.check()?;
         self.check_outbox()?;
         let by_unit = submissions.iter().filter_map(|submission| match submission {
-            Submission::ByUnit { report, .. } => Some(*report),
+            Submission::ByUnit(report) => Some(*report),
             Submission::Direct(_) => None,
         });
         let mut tickets = self.look_up(&by_unit.collect::<Vec<_>>())?.map(Vec::into_iter);
@@ -58,18 +60,14 @@ impl Writer {
         let mut group = Group::default();
         let judge = |submission: &&Submission| match **submission {
             Submission::Direct(report) => self.judge(report, &mut group),
-            Submission::ByUnit { report, has_chosen } => {
-                match tickets.as_mut().and_then(Iterator::next) {
-                    Some(Some(ticket)) => self.judge_by_unit(report, ticket, &mut group),
-                    Some(None) if !(just_back || has_chosen && self.link.is_some()) => {
-                        (Outcome::UnknownUnit, None)
-                    }
-                    _ => {
-                        group.deferred.push(report);
-                        (Outcome::Queued, None)
-                    }
+            Submission::ByUnit(report) => match tickets.as_mut().and_then(Iterator::next) {
+                Some(Some(ticket)) => self.judge_by_unit(report, ticket, &mut group),
+                Some(None) if !just_back => (Outcome::UnknownUnit, None),
+                _ => {
+                    group.deferred.push(report);
+                    (Outcome::Queued, None)
                 }
-            }
+            },
         };
         let judgements: Vec<Judgement> = submissions.iter().map(judge).collect();
 
@@ -102,6 +100,12 @@ impl Writer {
         let (mut group, mut unknown, now) = (Group::default(), 0, self.now());
         for (&report, ticket) in reports.iter().zip(tickets) {
             match ticket {
+                // The unit paid first, and came to the experiment only later.
+                Some(ticket)
+                    if report.shown.is_none() && ticket.issued > report.received + CLOCK_SKEW =>
+                {
+                    unknown += 1
+                }
                 Some(ticket) => drop(self.judge_by_unit(report, ticket, &mut group)),
                 None if recovering || now.since(report.received) < WAIT_FOR_CLAIMS => {
                     group.deferred.push(report)
@@ -114,34 +118,6 @@ impl Writer {
         {
             (0..unknown).for_each(|_| self.shared.stats.outcome(Outcome::UnknownUnit));
         }
-    }
-
-    /// Each report's decision, if its unit has one. `None` during an outage.
-    fn look_up(&mut self, reports: &[UnitReport]) -> Result<Option<Vec<Option<Ticket>>>, Error> {
-        let keys: Vec<UnitKey> = reports.iter().flat_map(UnitReport::keys).collect();
-        let found = if keys.is_empty() {
-            Some(Vec::new())
-        } else if self.link.is_some() {
-            self.look_up_in_fleet(&keys)
-        } else {
-            let units = self.disk.store.units();
-            let found: anyhow::Result<_> = keys.iter().map(|key| units.get(*key)).collect();
-            Some(found.map_err(|error| {
-                Error::Unavailable(format!("the data folder cannot be read: {error}"))
-            })?)
-        };
-        Ok(found.map(|found| {
-            let mut found = found.into_iter();
-            // A decision from before a reset gives way to a later place that has a current one.
-            let best = |report: &UnitReport| {
-                found
-                    .by_ref()
-                    .take(report.keys().count())
-                    .flatten()
-                    .min_by_key(|ticket| self.has_passed(ticket))
-            };
-            reports.iter().map(best).collect()
-        }))
     }
 
     fn judge_by_unit(&self, report: UnitReport, ticket: Ticket, group: &mut Group) -> Judgement {
@@ -181,7 +157,7 @@ impl Writer {
     }
 
     /// In a fleet, a decision that this pod knows nothing of may come from a pod that is ahead of it.
-    fn has_passed(&self, Ticket { stream, issued, .. }: &Ticket) -> bool {
+    pub(super) fn has_passed(&self, Ticket { stream, issued, .. }: &Ticket) -> bool {
         match self.link {
             Some(_) => self
                 .state

@@ -52,6 +52,12 @@ impl Writer {
                 "the secret has changed: earlier decision ids are refused, and units are decided anew"
             );
         }
+        // The pods that it waited for before its restart may still be on their way.
+        if let Ok((link, member)) = writer.fleet()
+            && !member.deferred.is_empty()
+        {
+            link.back_at = Some(Instant::now());
+        }
         writer.store_keyring();
         writer.join_at_start()?;
         writer.settle_edits();

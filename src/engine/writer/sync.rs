@@ -10,13 +10,13 @@ use crate::bandit::ExperimentId;
 use crate::engine::state::Member;
 use crate::engine::{Error, FleetStats, Outcome};
 use crate::fleet::{self, Judged, Mode, PodStatus, Synced};
-use crate::record::{Base, Change, Claim, Serial, Ticket, UnitKey};
+use crate::record::{Base, Change, Claim, Serial};
 
 const SYNC_EVERY: Duration = Duration::from_millis(200);
 const REDIAL_EVERY: Duration = Duration::from_millis(100);
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(4);
 /// Sent events are kept this long, in case a failover or a restart loses them.
-pub(super) const KEEP_SENT: Duration = Duration::from_secs(300);
+const KEEP_SENT: Duration = Duration::from_secs(600);
 /// Reports and claims that may wait on disk for Valkey.
 const MOST_BACKLOG: usize = 500_000;
 /// A long backlog is sent a few calls at a time, between groups of new reports.
@@ -112,10 +112,6 @@ impl Writer {
         self.catch_up().ok();
         let unsure = "Valkey did not answer; once it is back, check whether the change was made";
         made.ok_or_else(|| Error::Unavailable(unsure.into()))
-    }
-
-    pub(super) fn look_up_in_fleet(&mut self, keys: &[UnitKey]) -> Option<Vec<Option<Ticket>>> {
-        self.online(|writer| writer.fleet()?.0.valkey()?.look_up(keys))
     }
 
     pub(super) fn pods(&mut self) -> Vec<PodStatus> {

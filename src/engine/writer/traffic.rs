@@ -9,7 +9,7 @@ use crate::engine::counters::{Collected, Row};
 use crate::engine::inbox::Activity;
 use crate::engine::live::{Directory, Live};
 use crate::engine::stats::Written;
-use crate::record::{Change, Claim, Count, Events, Field, Stream};
+use crate::record::{Change, Count, Events, Field, Stream};
 
 /// Beyond this, a unit that first comes while the disk is failing is not remembered.
 const MOST_UNSETTLED_CLAIMS: usize = 100_000;
@@ -43,26 +43,29 @@ impl Writer {
             events.claims = self.admit_claims(claims);
         } else {
             let room = MOST_UNSETTLED_CLAIMS - self.unsettled.len();
-            self.unsettled.extend(claims.into_iter().filter(|claim| claim.counts).take(room));
-            self.settle_claims();
+            self.unsettled.extend(claims.into_iter().take(room));
+            self.settle_claims(false);
         }
         if !events.is_empty() {
             self.record(Change::Events(events));
         }
     }
 
-    /// Makes the claims that a lone pod's desk could not.
-    pub(super) fn settle_claims(&mut self) {
+    /// Makes the claims that a lone pod's desk could not; or `all`, after sled has lost its last writes.
+    pub(super) fn settle_claims(&mut self, all: bool) {
         if self.unsettled.is_empty() || self.disk.failure.is_some() {
             return;
         }
         let (units, now, mut counts) = (self.disk.store.units(), self.now(), Vec::new());
-        self.unsettled.retain(|claim: &Claim| {
-            let winner = units.claim(claim, now).ok();
-            counts.extend((winner == Some(claim.ticket)).then(|| (claim.ticket.field(), 1)));
-            winner.is_none()
-        });
-        self.record(Change::Events(Events { counts, ..Events::default() }));
+        for claim in self.unsettled.iter_mut().filter(|claim| all || claim.counts) {
+            if let Ok(winner) = units.claim(claim, now) {
+                let is_trial = std::mem::take(&mut claim.counts) && winner == claim.ticket;
+                counts.extend(is_trial.then(|| (claim.ticket.field(), 1)));
+            }
+        }
+        if all || !counts.is_empty() {
+            self.record(Change::Events(Events { counts, ..Events::default() }));
+        }
     }
 
     /// Lets decisions see all that is in force.

@@ -104,13 +104,15 @@ async fn valkey_restarts_empty() {
 async fn a_new_pod_reaches_the_empty_valkey_first() {
     let trial = Trial::begin().await;
     let empty = Valkey::start(&[]).await;
-    let early: [_; 1] = pods(&empty.url(), BUTTON).await;
+    trial.pods[0].ctl("pin e a").await.ok();
+    let early: [_; 1] = pods(&empty.url(), &format!("{BUTTON}[experiments.e]\narms = ['a']")).await;
     early[0].train("button", "red", 10, 5).await;
     trial.proxy.reroute(Route { port: empty.port, loses_replies: false });
     trial.ride_out_the_outage().await;
     trial.end().await;
     assert_totals(&early, "button", (10, 5.0)).await;
     assert!(early[0].totals("e").await.0 >= 3000);
+    assert_eq!(early[0].inspect("e").await.pin.as_deref(), Some("a"));
 }
 
 #[tokio::test]

@@ -82,3 +82,25 @@ async fn units_that_come_while_valkey_is_frozen_are_one_trial_afterwards() {
     valkey.cli(&format!("--rdb {}", dump.display())).await;
     assert!(!String::from_utf8_lossy(&std::fs::read(dump).unwrap()).contains("example.com"));
 }
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_provisional_id_counts_once_though_the_pod_that_made_it_is_gone() {
+    let valkey = Valkey::start(&[]).await;
+    let pods: [_; 2] = pods(&valkey.url(), BUTTON).await;
+    let cut_off =
+        pod(&format!("redis://127.0.0.1:{}", free_port())).experiments(BUTTON).start().await;
+    let shown = cut_off.choose_for("button", "ann").await;
+    drop(cut_off);
+
+    assert_eq!(pods[0].report(&shown.id, 1.0).await, Counted);
+    assert_eq!(pods[1].report_for("button", "ann", 1.0, "").await, Duplicate);
+    pods[1].ctl(&format!("arm disable button {}", shown.arm)).await.ok();
+    eventually("she has moved", async || {
+        pods[1].choose_for("button", "ann").await;
+        pods[1].totals("button").await.0 == 2
+    })
+    .await;
+    assert_eq!(pods[1].report(&shown.id, 1.0).await, Duplicate);
+    assert_totals(&pods, "button", (2, 1.0)).await;
+}
