@@ -8,6 +8,8 @@ use banditd::app::{self, Flags};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    // In milliseconds. By default, what a checkpoint has freed stays resident until the next one.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 1);
     let flags = match Flags::read() {
         Ok(flags) => flags,
         Err(exit) => return exit,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, Sender};
 
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::live::Live;
@@ -16,7 +17,8 @@ use crate::record::Claim;
 const MOST_WAITING_REPORTS: usize = 50_000;
 
 pub enum Command {
-    Report(ReportCall),
+    /// There are reports to take. Their callers run on this runtime.
+    Reports(Handle),
     Call(Box<dyn FnOnce(&mut Writer) + Send>),
     /// There is [`Activity`] to collect.
     Wake,
@@ -40,24 +42,30 @@ pub struct Inbox {
     commands: Sender<Command>,
     activity: Sender<Activity>,
     awake: AtomicBool,
+    reports: Sender<ReportCall>,
+    /// Whether a [`Command::Reports`] is on its way.
+    announced: AtomicBool,
     waiting_reports: AtomicUsize,
 }
 
 pub struct Mail {
     pub commands: Receiver<Command>,
     pub activity: Receiver<Activity>,
+    pub reports: Receiver<ReportCall>,
 }
 
 impl Inbox {
     pub fn new() -> (Inbox, Mail) {
-        let (commands, activity) = (mpsc::channel(), mpsc::channel());
+        let (commands, activity, reports) = (mpsc::channel(), mpsc::channel(), mpsc::channel());
         let inbox = Inbox {
             commands: commands.0,
             activity: activity.0,
             awake: AtomicBool::new(false),
+            reports: reports.0,
+            announced: AtomicBool::new(false),
             waiting_reports: AtomicUsize::new(0),
         };
-        (inbox, Mail { commands: commands.1, activity: activity.1 })
+        (inbox, Mail { commands: commands.1, activity: activity.1, reports: reports.1 })
     }
 
     pub fn post(&self, activity: Activity) {
@@ -79,12 +87,21 @@ impl Inbox {
             Error::Unavailable(format!("{MOST_WAITING_REPORTS} reports are waiting for the disk"))
         })?;
         let (reply, answer) = oneshot::channel();
-        self.commands.send(Command::Report(ReportCall { submissions, reply })).ok();
+        self.reports.send(ReportCall { submissions, reply }).ok();
+        if !self.announced.swap(true, SeqCst) {
+            // A task runs after the calls that have already arrived, so they all join this group.
+            let commands = self.commands.clone();
+            tokio::spawn(async move { commands.send(Command::Reports(Handle::current())).ok() });
+        }
         answer.await.map_err(|_| Error::stopping())?
     }
 
-    pub fn answered(&self, reports: usize) {
-        self.waiting_reports.fetch_sub(reports, SeqCst);
+    pub fn take_reports(&self, mail: &Mail) -> Vec<ReportCall> {
+        self.announced.store(false, SeqCst);
+        let calls: Vec<ReportCall> = mail.reports.try_iter().collect();
+        self.waiting_reports
+            .fetch_sub(calls.iter().map(|call| call.submissions.len()).sum(), SeqCst);
+        calls
     }
 
     /// Runs `work` on the writer's thread, unless the caller has gone by then.

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use super::Shared;
 use super::counters::Collected;
-use super::inbox::{Command, Mail, ReportCall};
+use super::inbox::{Command, Mail};
 use super::live::Live;
 use super::state::State;
 use crate::bandit::Time;
@@ -64,16 +64,18 @@ impl Writer {
             if !commands.is_empty() {
                 self.tidy_every = TIDY_EVERY[0];
             }
-            let (mut reports, mut stop) = (Vec::<ReportCall>::new(), false);
+            let (mut callers, mut stop) = (None, false);
             for command in commands {
                 match command {
-                    Command::Report(call) => reports.push(call),
+                    Command::Reports(runtime) => callers = Some(runtime),
                     Command::Call(work) => work(&mut self),
                     Command::Wake => self.collect_at = Some(Instant::now() + COLLECT_EVERY),
                     Command::Stop => stop = true,
                 }
             }
-            self.take_reports(reports);
+            if let Some(runtime) = callers {
+                self.take_reports(&runtime);
+            }
             if stop {
                 return self.stop();
             }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use foldhash::HashSet;
+use tokio::runtime::Handle;
 
 use super::Writer;
 use super::sync::Identity;
@@ -31,20 +32,23 @@ struct Group {
 type Judgement = (Outcome, Option<Identity>);
 
 impl Writer {
-    pub(super) fn take_reports(&mut self, calls: Vec<ReportCall>) {
+    pub(super) fn take_reports(&mut self, callers: &Handle) {
+        let calls = self.shared.inbox.take_reports(&self.mail);
         if calls.is_empty() {
             return;
         }
         self.collect();
         let submissions: Vec<&Submission> =
             calls.iter().flat_map(|call| &call.submissions).collect();
-        self.shared.inbox.answered(submissions.len());
         let mut outcomes = self.admit(&submissions).map(Vec::into_iter);
         self.publish();
-        for ReportCall { submissions, reply } in calls {
-            let outcomes = outcomes.as_mut().map_err(|error| error.clone());
-            reply.send(outcomes.map(|all| all.take(submissions.len()).collect())).ok();
-        }
+        // One wake-up for the group: answering from here would switch threads for every call.
+        callers.spawn(async move {
+            for ReportCall { submissions, reply } in calls {
+                let outcomes = outcomes.as_mut().map_err(|error| error.clone());
+                reply.send(outcomes.map(|all| all.take(submissions.len()).collect())).ok();
+            }
+        });
     }
 
     fn admit(&mut self, submissions: &[&Submission]) -> Result<Vec<Outcome>, Error> {

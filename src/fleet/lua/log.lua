@@ -6,7 +6,7 @@ local MOST_BYTES_PER_REPLY = 4e6
 local LEAST_BYTES_TO_COMPACT = 2e5
 local COMPACT_WITHIN_MS = 30000
 -- Pages outlive the base that sums them, so that a pod need not reload for being a little behind.
-local KEEP_PAGES_US = 3e6
+local KEEP_PAGES_US = 1.5e6
 
 local function append(kind, body)
   local page, new_token = meta.head + 1, math.max(now_us, meta.token + 1)
