@@ -13,6 +13,8 @@ use crate::fleet::{self, Judged, Mode, PodStatus, Synced};
 use crate::record::{Base, Change, Claim, Serial};
 
 const SYNC_EVERY: Duration = Duration::from_millis(200);
+/// While neither this pod nor any other has news.
+const IDLE_SYNC_EVERY: Duration = Duration::from_millis(500);
 const REDIAL_EVERY: Duration = Duration::from_millis(100);
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(4);
 /// Sent events are kept this long, in case a failover or a restart loses them.
@@ -56,8 +58,9 @@ impl Writer {
 
     pub(super) fn tend_fleet(&mut self) {
         let Some(link) = &mut self.link else { return };
+        let mut is_idle = false;
         if link.outage.is_none() {
-            self.attempt(Writer::poll);
+            is_idle = self.attempt(Writer::poll) == Some(false);
         } else if let Some(dialled) = link.redial() {
             self.attempt(|writer| dialled.and_then(|()| writer.join()));
         }
@@ -71,6 +74,8 @@ impl Writer {
             REDIAL_EVERY
         } else if is_behind {
             Duration::ZERO
+        } else if is_idle {
+            IDLE_SYNC_EVERY
         } else {
             SYNC_EVERY
         };
@@ -148,12 +153,14 @@ impl Writer {
             && self.state.member.as_ref().is_some_and(|member| member.unsent().next().is_none())
     }
 
-    fn poll(&mut self) -> anyhow::Result<()> {
+    /// True if there was anything to send or to fetch.
+    fn poll(&mut self) -> anyhow::Result<bool> {
         let (link, member) = self.fleet()?;
-        if !(member.is_settled() && link.valkey()?.is_quiet(place(member)?)?) {
+        let has_news = !(member.is_settled() && link.valkey()?.is_quiet(place(member)?)?);
+        if has_news {
             self.sync(Mode::Usual)?;
         }
-        Ok(())
+        Ok(has_news)
     }
 
     pub(super) fn sync(&mut self, mode: Mode) -> anyhow::Result<Overruled> {
