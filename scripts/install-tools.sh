@@ -74,11 +74,12 @@ from_pypi() {
 conda=$(command -v micromamba mamba conda | head -n 1 || true)
 if [[ $conda ]]; then
   once from_conda valkey-server=9 kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm=4 \
-    etcd=3 buf=1 shellcheck=0.11 grpcurl=1
+    etcd=3 buf=1 shellcheck=0.11 selene=0.29 grpcurl=1
   once redis7 redis-server=7
 fi
 need "Install micromamba, mamba or conda and run this again" valkey-server valkey-cli \
-  valkey-benchmark redis7-server kube-apiserver kubectl helm etcd buf shellcheck grpcurl python3 npm
+  valkey-benchmark redis7-server kube-apiserver kubectl helm etcd buf shellcheck selene grpcurl \
+  python3 npm
 
 if has apt-get; then
   # prometheus is there for promtool. Left to itself, apt picks too old a protobuf for Go.

@@ -18,6 +18,10 @@ use servers::{SECRET, Valkey};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
+    // `cargo bench` passes this and `cargo test` does not.
+    if !std::env::args().any(|arg| arg == "--bench") {
+        return;
+    }
     let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-')).unwrap_or_default();
     let wanted = |name: &str| name.contains(&filter);
     if wanted("spread") {

@@ -24,7 +24,7 @@ static OPTIONS: LazyLock<Options> = LazyLock::new(Options::parse);
 
 /// Measures banditd beside Thompson sampling in Valkey.
 #[derive(Parser)]
-#[command(bin_name = "cargo bench --")]
+#[command(bin_name = "cargo bench --bench speed --")]
 struct Options {
     /// Run only the rows whose names contain one of these
     filters: Vec<String>,
