@@ -1,0 +1,6 @@
+base: lua51
+globals:
+  ARGV: {any: true}
+  KEYS: {any: true}
+  redis: {any: true}
+  struct: {any: true}
