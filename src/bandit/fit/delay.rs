@@ -13,6 +13,11 @@ pub struct Delay {
 }
 
 impl Delay {
+    /// No reward arrives before the window closes.
+    pub fn endless() -> Delay {
+        Delay { arrived: vec![0.0; usize::from(LagBin::of(Duration::MAX).0) + 2] }
+    }
+
     /// `cohorts` are the decisions made, with their ages.
     ///
     /// Long lags are scarce while few decisions are old, so each bin's count is divided by the

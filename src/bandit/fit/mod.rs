@@ -66,7 +66,11 @@ impl<'a> Trials<'a> {
         let mut weights =
             Weights { now, half_life, window, delay: Delay::default(), slots: Vec::new() };
         if corrections.delay && reward.silence_is_zero() {
-            weights.delay = learn_delay(evidence, &timeline);
+            // History says that rewards do come. Until one has, silence must not overrule it.
+            let is_waiting = evidence.lags.is_empty()
+                && subject.arms.iter().any(|(_, history)| history.is_some());
+            weights.delay =
+                if is_waiting { Delay::endless() } else { learn_delay(evidence, &timeline) };
         }
         let by_bucket = timeline.ages.iter().map(|age| weights.at(*age, *age, 0)).collect();
         let mut trials = Trials { subject, timeline, weights, cells, by_bucket };

@@ -135,3 +135,28 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn history_holds_while_the_first_rewards_are_on_their_way() {
+    let mut rig = Rig::new(7, "");
+    let past =
+        |arm: u64| (arm.to_string(), History::Rate { trials: 10_000, successes: 1200 * (arm + 1) });
+    rig.edit(Edit::WarmStart((0..7).map(past).collect()));
+    let mut ranking = Vec::new();
+    for _ in 0..500 {
+        rig.wait(1);
+        rig.learner.refresh(rig.now).choose(
+            None,
+            3,
+            Method::MpTs,
+            |_| 0,
+            &mut rig.chance,
+            &mut ranking,
+        );
+        assert_eq!(ranking, [6, 5, 4]);
+        for (&arm, slot) in ranking.iter().zip(0..) {
+            let key = Key::Trial { arm: rig.experiment.arms()[arm].id, slot, at: rig.now };
+            rig.learner.add(key, &Tally::of_decisions(1), rig.now);
+        }
+    }
+}
