@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use anyhow::Context;
 use parking_lot::RwLock;
 
+use super::folder::lock_soon;
+
 /// sled counts its cache in bytes on disk, and takes several times that.
 const CACHE_BYTES: u64 = 2 << 20;
 
@@ -42,6 +44,11 @@ impl Database {
 
 impl Trees {
     fn open(path: &Path) -> anyhow::Result<Trees> {
+        // sled's own threads keep its file locked for a moment after it has been dropped.
+        if let Ok(file) = File::open(path.join("db")) {
+            lock_soon(&file).context("its file is still locked")?;
+            file.unlock()?;
+        }
         let config =
             sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let db = config.open()?;

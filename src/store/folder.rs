@@ -4,6 +4,8 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 
@@ -31,7 +33,7 @@ impl Folder {
             || format!("cannot write to the data folder {shown}; name another with --data-dir");
         DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(unusable)?;
         let mut mark = private().read(true).open(path.join("progress")).with_context(unusable)?;
-        match mark.try_lock() {
+        match lock_soon(&mark) {
             Err(TryLockError::WouldBlock) => bail!(
                 "another banditd is using the data folder {shown}; stop it, or give this one its \
                  own with --data-dir"
@@ -112,6 +114,17 @@ impl Folder {
         File::open(&self.path)?.sync_all()?;
         Ok(secret)
     }
+}
+
+/// Takes the lock, giving a holder that is on its way out a second to go.
+pub fn lock_soon(file: &File) -> Result<(), TryLockError> {
+    for _ in 0..100 {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
+            result => return result,
+        }
+    }
+    file.try_lock()
 }
 
 pub fn private() -> fs::OpenOptions {
