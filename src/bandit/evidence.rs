@@ -82,11 +82,11 @@ impl Evidence {
     }
 
     /// Takes back an earlier [`Evidence::add`]. A pod does so once the fleet's totals hold it.
-    pub fn subtract(&mut self, key: Key, tally: &Tally, _now: Time) {
+    pub fn subtract(&mut self, key: Key, tally: &Tally, now: Time) {
         match key {
             Key::Trial { arm, slot, at } => {
                 if let Some(arm) = self.arms.get_mut(&arm) {
-                    arm.take_back(at, slot, tally);
+                    arm.take_back(at, slot, tally, now);
                 }
             }
             Key::Pinned { arm } => {
@@ -164,13 +164,27 @@ impl ArmEvidence {
         &mut self.cells[index].tally
     }
 
-    fn take_back(&mut self, at: Time, slot: u8, tally: &Tally) {
-        if let Some(index) = self.holder(Time(0), at, slot) {
-            self.cells[index].tally -= tally;
-            if self.cells[index].tally.is_empty() {
-                self.cells.remove(index);
+    /// Cells merge later than the tally's time was rounded, so it may lie in several of its bucket.
+    fn take_back(&mut self, at: Time, slot: u8, tally: &Tally, now: Time) {
+        let bucket = Bucket::of(at, now);
+        let [first, after, end] = [bucket.start, Time(at.0 + 1), bucket.end]
+            .map(|time| self.cells.partition_point(|cell| cell.start < time));
+        let mut rest = *tally;
+        for index in (first..after).rev().chain(after..end).chain((0..first).rev()) {
+            let cell = &mut self.cells[index];
+            if cell.slot == slot {
+                let has_earned = cell.tally.rewards > 0 || cell.tally.sum.hi() != 0.0;
+                let mut part = if has_earned { rest } else { Tally::default() };
+                part.decisions = rest.decisions.min(cell.tally.decisions);
+                part.rewards = rest.rewards.min(cell.tally.rewards);
+                cell.tally -= &part;
+                rest -= &part;
+            }
+            if rest.is_empty() {
+                break;
             }
         }
+        self.cells.retain(|cell| !cell.tally.is_empty());
     }
 
     fn age(&mut self, now: Time) {

@@ -66,3 +66,18 @@ fn a_year_holds_little_more_than_a_day() {
     let (day, year) = (cells_after(86_400), cells_after(365 * 86_400));
     assert!(year < 150 && 2 * year < 3 * day, "{day} cells, then {year}");
 }
+
+/// A pod's outbox merges its counts during an outage, whether or not the evidence has merged.
+#[test]
+fn counts_that_merged_elsewhere_can_still_be_taken_back() {
+    let (arm, mut evidence) = (ArmId(1), Evidence::default());
+    let times: Vec<Time> = (0..100).map(|step| Time(START.0 + 40 * step)).collect();
+    for &at in &times {
+        evidence.add(Key::Trial { arm, slot: 0, at }, &Tally::of_decisions(10), at);
+    }
+    let now = START + Duration::from_secs(60);
+    for at in times.iter().map(|at| Bucket::of(*at, now).start) {
+        evidence.subtract(Key::Trial { arm, slot: 0, at }, &Tally::of_decisions(10), now);
+    }
+    assert_eq!(evidence.arms[&arm].total(), Tally::default());
+}
