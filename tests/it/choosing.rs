@@ -47,6 +47,8 @@ async fn fresh_arms_share_traffic_evenly_under_every_policy() {
             let mut decisions = Vec::new();
             for _ in 0..30 {
                 decisions.extend(sidecar.choose_many(&name, 100).await);
+                // This brings the counts into the snapshot, as 10 ms of real traffic would.
+                sidecar.totals(&name).await;
             }
             // Five standard errors of a fair draw, since the server's chance is not seeded.
             for arm in ["a", "b", "c"] {
