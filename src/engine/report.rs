@@ -123,7 +123,7 @@ impl Engine {
                 let report = UnitReport {
                     unit: key(0),
                     pinned: live.pin_for(&None).map(|arm| key(units::pin_scope(live, arm))),
-                    order: (event != 0).then(|| key(event)),
+                    order: hash(request.event_id).map(key),
                     shown: None,
                     value,
                     event,
@@ -146,8 +146,11 @@ fn says_nothing(report: &Report, directory: &Directory) -> bool {
 
 /// Only revenue tells one report for a decision from another.
 fn event(kind: RewardKind, event_id: &str) -> u64 {
-    let is_order = kind == RewardKind::Revenue && !event_id.is_empty();
-    if is_order { SipHasher24::new_with_keys(1, 0).hash(event_id.as_bytes()) } else { 0 }
+    hash(event_id).filter(|_| kind == RewardKind::Revenue).unwrap_or(0)
+}
+
+fn hash(event_id: &str) -> Option<u64> {
+    (!event_id.is_empty()).then(|| SipHasher24::new_with_keys(1, 0).hash(event_id.as_bytes()))
 }
 
 pub(super) fn check_id(field: &str, id: &str) -> Result<(), Invalid> {

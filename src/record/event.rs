@@ -131,7 +131,7 @@ pub struct UnitReport {
     pub unit: UnitKey,
     /// Where the unit's pinned decision would be, while a pin is on.
     pub pinned: Option<UnitKey>,
-    /// Where this order was credited before, so that a retry follows it though the unit has moved.
+    /// Where this event was credited before, so that a retry follows it though the unit has moved.
     pub order: Option<UnitKey>,
     /// For a report by a provisional id: the decision that the unit was shown.
     pub shown: Option<Ticket>,

@@ -33,6 +33,7 @@ async fn a_unit_keeps_its_decision_and_is_one_trial() {
 
     let written = [
         fs::read(sidecar.path("data/sled/db")).unwrap(),
+        fs::read(sidecar.path("data/intake")).unwrap(),
         sidecar.log().into(),
         sidecar.metrics().await.into(),
         sidecar.ctl("export").await.ok().into(),
@@ -70,16 +71,19 @@ async fn a_unit_moves_only_when_it_must() {
 }
 
 #[tokio::test]
-async fn an_order_retried_after_its_unit_has_moved_counts_once() {
+async fn an_event_retried_after_its_unit_has_moved_counts_once() {
     let sidecar = Sidecar::start().await;
-    sidecar.ctl("create shop --arms a,b --reward revenue").await.ok();
-    let first = sidecar.choose_for("shop", "ann").await;
-    assert_eq!(sidecar.report_for("shop", "ann", 5.0, "order-1").await, Counted);
-    assert_eq!(sidecar.report_for("shop", "ann", 5.0, "order-2").await, Counted);
-    sidecar.ctl(&format!("arm disable shop {}", first.arm)).await.ok();
-    sidecar.choose_for("shop", "ann").await;
-    assert_eq!(sidecar.report_for("shop", "ann", 5.0, "order-1").await, Duplicate);
-    assert_eq!(sidecar.totals("shop").await, (2, 10.0));
+    for (kind, second, sum) in [("revenue", Counted, 2.0), ("conversion", Duplicate, 1.0)] {
+        sidecar.ctl(&format!("create {kind} --arms a,b --reward {kind}")).await.ok();
+        let first = sidecar.choose_for(kind, "ann").await;
+        assert_eq!(sidecar.report_for(kind, "ann", 1.0, "order-1").await, Counted);
+        assert_eq!(sidecar.report_for(kind, "ann", 1.0, "order-2").await, second);
+        sidecar.ctl(&format!("arm disable {kind} {}", first.arm)).await.ok();
+        sidecar.choose_for(kind, "ann").await;
+        assert_eq!(sidecar.report_for(kind, "ann", 1.0, "order-1").await, Duplicate);
+        assert_eq!(sidecar.totals(kind).await, (2, sum));
+        assert_eq!(sidecar.report_for(kind, "ann", 1.0, "order-3").await, Counted);
+    }
 }
 
 #[tokio::test]
