@@ -66,9 +66,18 @@ impl Process {
     }
 
     pub fn resident_megabytes(&self) -> Result<f64> {
+        self.megabytes("VmRSS:")
+    }
+
+    /// The most that has been resident at any time.
+    pub fn peak_megabytes(&self) -> Result<f64> {
+        self.megabytes("VmHWM:")
+    }
+
+    fn megabytes(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
-        let mut words = status.split_whitespace().skip_while(|&word| word != "VmRSS:");
-        Ok(words.nth(1).context("no VmRSS")?.parse::<f64>()? * 1024.0 / 1e6)
+        let mut words = status.split_whitespace().skip_while(|&word| word != field);
+        Ok(words.nth(1).with_context(|| format!("no {field}"))?.parse::<f64>()? * 1024.0 / 1e6)
     }
 }
 

@@ -44,7 +44,11 @@ impl Pod {
     }
 
     async fn choose(&self) -> String {
-        let choice = self.engine.decider(1).choose("e", &[], "").unwrap();
+        self.choose_for("").await
+    }
+
+    async fn choose_for(&self, unit: &str) -> String {
+        let choice = self.engine.decider(1).choose("e", &[], unit).unwrap();
         choice.made().await.id
     }
 
@@ -138,6 +142,31 @@ async fn pods_whose_clocks_differ_by_minutes_agree() {
     assert_eq!([early.totals().await, late.totals().await], [(2, 2); 2]);
     early.running.stop();
     late.running.stop();
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn valkey_frees_the_units_and_rewards_whose_time_has_passed() {
+    let (valkey, folder) = (Valkey::start(&[]).await, TempDir::new().unwrap());
+    let clock = Clock::default();
+    clock.jump(-31 * 24 * HOUR);
+    let pod = Pod::start(folder.path(), clock, Some(&valkey));
+    pod.create("10m").await;
+    assert_eq!(pod.report(&pod.choose().await).await, Counted);
+    pod.choose_for("lapsed").await;
+    pod.clock.jump(31 * 24 * HOUR);
+    let current = pod.choose_for("current").await;
+    assert_eq!(pod.totals().await, (3, 1));
+
+    let keys = async |kind: &str| {
+        valkey.cli(&format!("KEYS *:{kind}:*")).await.matches("{banditd}").count()
+    };
+    let bitmaps_and_units = async || [keys("b").await, keys("u").await];
+    eventually("they are freed", async || bitmaps_and_units().await == [0, 1]).await;
+    assert_eq!(pod.report(&current).await, Counted);
+    assert_eq!(bitmaps_and_units().await, [1, 1]);
+    assert_eq!(pod.totals().await, (3, 2));
+    pod.running.stop();
 }
 
 #[tokio::test]

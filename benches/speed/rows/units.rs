@@ -6,6 +6,7 @@ use anyhow::Result;
 use banditd::bandit::{Chance, limits};
 use banditd::proto::{ChooseBatchRequest, ChooseRequest};
 use rand::RngExt;
+use tokio::sync::OnceCell;
 
 use crate::OPTIONS;
 use crate::load::{Callers, Until, interleaved};
@@ -16,15 +17,21 @@ use crate::workload::{self, NAME};
 pub async fn targets(tables: &mut Tables) -> Result<()> {
     let units = OPTIONS.units as usize;
     for mode in [Mode::Alone, Mode::Fleet] {
-        let work = format!("One caller with a `unit_id`, {} units, {}", whole(units), mode.label());
-        tables.target(&work, Unit::P99, Target::Under(1000.0), latency(mode, units)).await?;
+        // Both rows are of one process, which takes minutes to fill.
+        let filled = OnceCell::new();
+        let sidecar = async || filled.get_or_try_init(|| with_units(mode, units)).await;
+        let with = format!("with a `unit_id`, {} units, {}", whole(units), mode.label());
+        let p99 = async { latency(sidecar().await?, units).await };
+        tables.target(&format!("One caller {with}"), Unit::P99, Target::Under(1000.0), p99).await?;
+        let peak = async { Ok((sidecar().await?.process.peak_megabytes()?, None)) };
+        let work = format!("Peak memory {with}");
+        tables.target(&work, Unit::Megabytes, Target::Under(128.0), peak).await?;
     }
     Ok(())
 }
 
 /// One call in five is a new unit. The others are drawn evenly, so a cache helps as little as it can.
-async fn latency(mode: Mode, units: usize) -> Result<Figures> {
-    let sidecar = with_units(mode, units).await?;
+async fn latency(sidecar: &Sidecar, units: usize) -> Result<Figures> {
     let (chance, unused) = (RefCell::new(Chance::seeded(1)), Cell::new(units));
     let next = |call: usize| match call % 5 {
         0 => unused.replace(unused.get() + 1),

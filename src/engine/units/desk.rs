@@ -15,10 +15,8 @@ use crate::record::{Claim, Ticket};
 use crate::store;
 
 const MOST_CLAIMS_AT_ONCE: usize = 256;
-/// At this pace an idle map is swept in about twelve hours.
-const SWEEP: (usize, Duration) = (32, Duration::from_secs(5));
-/// Under traffic the sweep keeps ahead of new units, so lapsed ones never outnumber the others.
-const CLAIMS_PER_SWEEP: usize = SWEEP.0 / 2;
+/// At this pace a map on disk is swept in about twelve hours.
+const UPKEEP_EVERY: Duration = Duration::from_secs(5);
 
 pub enum UnitMap {
     Disk(store::Units),
@@ -42,26 +40,21 @@ impl Desk {
     }
 
     pub fn run(mut self, inbox: &Receiver<Option<Request>>) {
-        let (mut next_sweep, mut unswept) = (Instant::now(), 0);
+        // From a random place, or a pod that restarts often would never get to the end.
+        let (mut due, mut turn) = (Instant::now(), rand::random_range(0..store::Units::TURNS));
         loop {
-            if Instant::now() >= next_sweep {
-                self.upkeep();
-                next_sweep = Instant::now() + SWEEP.1;
+            if Instant::now() >= due {
+                self.upkeep(turn);
+                (due, turn) = (Instant::now() + UPKEEP_EVERY, turn + 1);
             }
-            let first =
-                match inbox.recv_timeout(next_sweep.saturating_duration_since(Instant::now())) {
-                    Err(RecvTimeoutError::Timeout) => continue,
-                    received => received.unwrap_or(None),
-                };
+            let first = match inbox.recv_timeout(due.saturating_duration_since(Instant::now())) {
+                Err(RecvTimeoutError::Timeout) => continue,
+                received => received.unwrap_or(None),
+            };
             let mail: Vec<_> =
                 [first].into_iter().chain(inbox.try_iter()).take(MOST_CLAIMS_AT_ONCE).collect();
             let stop = mail.iter().any(Option::is_none);
-            unswept += mail.len();
             self.serve(mail.into_iter().flatten().collect());
-            if matches!(self.map, UnitMap::Disk(_)) {
-                (0..unswept / CLAIMS_PER_SWEEP).for_each(|_| self.upkeep());
-            }
-            unswept %= CLAIMS_PER_SWEEP;
             if stop {
                 return;
             }
@@ -105,9 +98,9 @@ impl Desk {
         }
     }
 
-    fn upkeep(&mut self) {
+    fn upkeep(&mut self, turn: u32) {
         match &mut self.map {
-            UnitMap::Disk(units) => drop(units.sweep(SWEEP.0, self.shared.clock.now())),
+            UnitMap::Disk(units) => drop(units.sweep(turn, self.shared.clock.now())),
             // Keeps a connection ready, since making one takes longer than a call will wait.
             UnitMap::Fleet { .. } => drop(self.claim(&[])),
         }

@@ -69,7 +69,8 @@ impl Writer {
             return;
         };
         let (connected, now) = (link.outage.is_none(), Instant::now());
-        let is_behind = !member.has_sent_reports() && self.disk.failure.is_none();
+        let is_behind = (member.has_unsealed() || member.unsent().next().is_some())
+            && self.disk.failure.is_none();
         let pause = if !connected {
             REDIAL_EVERY
         } else if is_behind {
