@@ -61,7 +61,9 @@ impl Valkey {
     }
 
     pub fn report_round(&mut self, callers: Callers, calls: usize) -> Result<Round> {
-        self.round(include_str!("report.lua"), "decision:__rand_int__", "arm-1", callers, calls)
+        // Two runs of valkey-benchmark can draw the same numbers.
+        let key = format!("{:08x}:__rand_int__", rand::random::<u32>());
+        self.round(include_str!("report.lua"), &key, "arm-1", callers, calls)
     }
 
     /// Both scripts take a key of their own, a hash in which they count, and one argument.
