@@ -80,7 +80,9 @@ async fn an_event_retried_after_its_unit_has_moved_counts_once() {
         assert_eq!(sidecar.report_for(kind, "ann", 1.0, "order-2").await, second);
         sidecar.ctl(&format!("arm disable {kind} {}", first.arm)).await.ok();
         sidecar.choose_for(kind, "ann").await;
-        assert_eq!(sidecar.report_for(kind, "ann", 1.0, "order-1").await, Duplicate);
+        for order in ["order-1", "order-2"] {
+            assert_eq!(sidecar.report_for(kind, "ann", 1.0, order).await, Duplicate);
+        }
         assert_eq!(sidecar.totals(kind).await, (2, sum));
         assert_eq!(sidecar.report_for(kind, "ann", 1.0, "order-3").await, Counted);
     }

@@ -130,7 +130,7 @@ impl Writer {
             return (Outcome::Expired, None);
         }
         let judgement = self.judge(Report { ticket, value, event, received, earlier: None }, group);
-        if let (Some(unit), (_, Some(_))) = (order, judgement) {
+        if let (Some(unit), (_, Some(_)) | (Outcome::Duplicate, _)) = (order, judgement) {
             let replaces = Time(ticket.issued.0.saturating_sub(1));
             let keep_until = ticket.deadline + Duration::from_secs(86_400);
             group.events.claims.push(Claim { unit, ticket, keep_until, replaces, counts: false });
@@ -180,16 +180,16 @@ impl Writer {
     fn commit_group(&mut self, group: Group, mut changes: Vec<Change>) -> Result<(), Error> {
         let Group { mut events, deferred, .. } = group;
         changes.extend((!deferred.is_empty()).then_some(Change::Defer(deferred)));
+        if self.link.is_none() {
+            let (units, now) = (self.disk.store.units(), self.now());
+            // If one fails, so does the commit.
+            events.claims.drain(..).for_each(|claim| drop(units.claim(&claim, now)));
+        }
         if events.reports.is_empty() && changes.is_empty() {
             if !events.is_empty() {
                 self.record(Change::Events(events));
             }
             return Ok(());
-        }
-        if self.link.is_none() {
-            let (units, now) = (self.disk.store.units(), self.now());
-            // If one fails, so does the commit.
-            events.claims.drain(..).for_each(|claim| drop(units.claim(&claim, now)));
         }
         let rewards: Vec<_> = events
             .reports
