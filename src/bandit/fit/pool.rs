@@ -25,8 +25,9 @@ impl Pool {
         let within = sum(&Sums::spread);
         let between = sum(&|arm| arm.trials() * (arm.mean().unwrap_or(mean) - mean).powi(2));
         let overall = (within + between) / trials.max(f64::MIN_POSITIVE);
-        // Until two values differ, their size is the only scale there is.
-        let overall = [overall, mean * mean].into_iter().find(|v| *v > 1e-200).unwrap_or(1.0);
+        // Until two values differ by more than rounding, their size is the only scale there is.
+        let rounding = (1e-28 * mean * mean).max(1e-200);
+        let overall = [overall, mean * mean].into_iter().find(|v| *v > rounding).unwrap_or(1.0);
         let variance = (within + overall) / (sum(&|arm| (arm.trials() - 1.0).max(0.0)) + 1.0);
         let surprise = match settings.reward {
             RewardKind::Revenue => variance * trials.max(1.0) / rewards.max(1.0),
