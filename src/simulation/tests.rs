@@ -56,6 +56,7 @@ fn auto_keeps_its_gain() {
     let swap = "change = [{ every = 6000, swap = true }]";
     let slots = "position_bias = [1, 0.5, 0.2]\nrates = { arms = 15, median = 0.1, sigma = 0.3 }";
     let rise = "change = [{ every = 6000, rise = 1.3 }]";
+    let season = "season = { amplitude = 0.4, period = '6000 decisions' }";
     for (step, text, runs, bound) in [
         ("narrow draw", "three-arms".to_owned(), 100, 0.8),
         (
@@ -65,7 +66,8 @@ fn auto_keeps_its_gain() {
             0.6,
         ),
         ("delay", format!("{five}decisions = 20000\n{late}"), 8, 0.45),
-        ("slots", format!("{slots}\ndecisions = 12000"), 8, 0.75),
+        ("slots", format!("{slots}\ndecisions = 12000"), 200, 0.75),
+        ("level", format!("rates = [0.3, 0.25, 0.2]\ndecisions = 30000\n{season}"), 10, 1.0),
         ("changes", format!("rates = [0.5, 0.3, 0.2]\ndecisions = 18000\n{swap}"), 10, 0.3),
         ("doubt", format!("rates = [0.2, 0.15, 0.1]\ndecisions = 30000\n{rise}"), 10, 0.6),
         ("tempering", format!("{five}decisions = 20000\nupdate_every = 1000"), 20, 0.9),

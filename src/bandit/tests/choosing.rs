@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use rand::RngExt;
 
 use super::*;
 
@@ -94,6 +95,55 @@ fn auto_does_not_stay_with_an_arm_that_is_never_reported() {
     rig.train(1, 500, 1000);
     rig.add(2, 0, rig.now, Tally::of_decisions(200));
     assert!(rig.shares(None, 100)[0] > 90);
+}
+
+/// Serves 240 batches of 50, and reports what `score` gives for each arm and decision.
+fn serve_scores(seed: u64, score: impl Fn(usize, &mut Chance) -> Option<f64>) -> [u64; 3] {
+    let (mut rig, mut totals) = (Rig::new(3, "reward = 'score'"), [0; 3]);
+    rig.chance = Chance::seeded(seed);
+    for _ in 0..240 {
+        rig.wait(1);
+        for (arm, served) in rig.shares(None, 50).into_iter().enumerate() {
+            totals[arm] += served;
+            rig.add(arm, 0, rig.now, Tally::of_decisions(served));
+            for _ in 0..served {
+                if let Some(value) = score(arm, &mut rig.chance) {
+                    rig.add(arm, 0, rig.now, Tally::of_reward(value));
+                }
+            }
+        }
+    }
+    totals
+}
+
+#[test]
+fn an_arm_that_is_never_reported_does_not_crowd_out_two_equal_ones() {
+    let score = |arm, chance: &mut Chance| (arm < 2).then(|| chance.random_range(2.0..6.0));
+    let unreported: Vec<u64> = (0..10).map(|seed| serve_scores(seed, score)[2]).collect();
+    assert!(unreported.iter().all(|served| *served < 8000), "{unreported:?} of 12,000");
+}
+
+#[test]
+fn equal_scores_share_the_traffic_however_they_round() {
+    for value in [0.1, 0.3, -7.3, 1e9 + 0.1] {
+        let totals = serve_scores(1, |_, _| Some(value));
+        assert!(totals.iter().all(|n| n.abs_diff(4000) <= 800), "{totals:?} at {value}");
+    }
+}
+
+#[test]
+fn a_long_history_of_certain_outcomes_is_believed() {
+    for trials in [1_000, 1_000_000, 1_000_000_000] {
+        for wins in [[0, 1, 0], [1, 1, 0]] {
+            let mut rig = Rig::new(3, "");
+            let past = |arm: usize| {
+                (arm.to_string(), History::Rate { trials, successes: wins[arm] * trials })
+            };
+            rig.edit(Edit::WarmStart((0..3).map(past).collect()));
+            let shares = rig.shares(None, 1000);
+            assert!(shares[2] < 10, "{shares:?} after {wins:?} of {trials}");
+        }
+    }
 }
 
 proptest! {

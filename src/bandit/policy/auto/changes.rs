@@ -4,12 +4,12 @@ use super::counts::{Counts, Law};
 use super::table::Table;
 
 /// The changes to expect in a lifetime, over all arms, before any has been seen.
-const CALM: f64 = 0.2;
+const CALM: f64 = 0.3;
 /// The other arms that change at the same time as one that is seen to.
 const COMPANY: f64 = 0.3;
 /// What each expected change costs an account's support. A hazard that was known would cost 1; the
 /// rest is for having learned it from the same data.
-const HAZARD_COST: f64 = 3.0;
+const HAZARD_COST: f64 = 4.0;
 /// The probability from which a change is told to the operator.
 const PROVEN: f64 = 0.9999;
 

@@ -3,7 +3,7 @@
 //! It starts from trials that allow for delay and slot. A fit then takes these steps:
 //!
 //! 1. [`reading`] and [`table`] lay out one quantity, free of any scale, by arm and epoch.
-//! 2. [`level`] takes out what moves all arms together.
+//! 2. [`level`] takes out what moves all arms together, which [`walk`] follows.
 //! 3. [`changes`] finds when each arm last changed. Only the trials since then count.
 //! 4. [`prior`] pools a prior over the arms.
 //! 5. [`doubt`] finds the change that each arm may have had unseen.
@@ -20,6 +20,7 @@ mod prior;
 mod reading;
 mod table;
 mod track;
+mod walk;
 
 use counts::Counts;
 pub use draws::Draws;
@@ -36,7 +37,8 @@ pub struct Auto {
     main: Track,
     /// For revenue, which is a rate times an order's value.
     orders: Option<Track>,
-    /// The share of all decisions that are trials.
+    /// The share of decisions that are trials. Each arm counts for it by its trials, so one that is
+    /// never reported does not lower what it owes.
     reported: f64,
 }
 
@@ -53,10 +55,11 @@ impl Auto {
         let stated = Counts { trials: passes + fails, sum: passes };
         let orders = || Track::fit(trials, Reading::orders(arms), Counts::default());
         let sum = |term: fn(&Sums) -> f64| arms.iter().map(term).sum::<f64>() + 1.0;
+        let weighted_share = |arm: &Sums| arm.trials() * (arm.trials() / arm.decisions().max(1e-9));
         Auto {
             main: Track::fit(trials, reading, stated),
             orders: (settings.reward == RewardKind::Revenue).then(orders),
-            reported: sum(Sums::trials) / sum(Sums::decisions),
+            reported: sum(weighted_share) / sum(Sums::trials),
         }
     }
 

@@ -6,9 +6,12 @@
 use super::counts::{Counts, Law};
 
 /// What the wide prior is worth: for a rate, about this many of the rarer outcome.
-const STRENGTH: f64 = 3.5;
+const STRENGTH: f64 = 6.0;
 /// The number of arms that it takes for their spread to count as much as the wide prior's.
 const ARMS_TO_TRUST: f64 = 2.0;
+/// The share of its noise that is added to an arm's distance from the mean once more, so that arms
+/// that tie by chance do not seem to be the same.
+const NOISE: f64 = 0.4;
 
 /// A prior at the arms' typical mean that rules out no plausible arm.
 pub fn wide(law: Law, arms: &[Counts]) -> Counts {
@@ -47,6 +50,13 @@ pub fn fitted(law: Law, wide: Counts, arms: &[Counts]) -> Counts {
     Counts { trials, sum: mean * trials }
 }
 
+/// The prior of an arm that has changed: as wide as `wide`, and centred on the best arm, since only
+/// a change that brings it near that one matters.
+pub fn rival(wide: Counts, arms: &[Counts]) -> Counts {
+    let best = arms.iter().map(|arm| (wide + *arm).mean()).fold(wide.mean(), f64::max);
+    Counts { trials: wide.trials, sum: best * wide.trials }
+}
+
 /// The variance of the arms' means, and the number of arms that it rests on. An arm with
 /// `strength` trials is half of one.
 fn spread(law: Law, mean: f64, strength: f64, arms: &[Counts]) -> Option<(f64, f64)> {
@@ -54,8 +64,7 @@ fn spread(law: Law, mean: f64, strength: f64, arms: &[Counts]) -> Option<(f64, f
     for arm in arms.iter().filter(|arm| arm.trials > 1e-9) {
         let vote = arm.trials / (arm.trials + strength);
         votes += vote;
-        // With some of its noise once more, arms that tie by chance do not seem to be the same.
-        squares += vote * ((arm.mean() - mean).powi(2) + 0.5 * law.variance(mean) / arm.trials);
+        squares += vote * ((arm.mean() - mean).powi(2) + NOISE * law.variance(mean) / arm.trials);
     }
     (votes > 0.0).then(|| (squares / votes, votes))
 }

@@ -6,7 +6,7 @@ use crate::bandit::Time;
 use crate::bandit::fit::Trials;
 
 /// An epoch holds at least this share of the trials that came after it…
-const GROWTH: f64 = 0.2;
+const GROWTH: f64 = 0.1;
 /// …and this share of all.
 const LEAST: f64 = 3e-4;
 

@@ -11,16 +11,12 @@ use super::table::{Table, Window};
 use crate::bandit::fit::{Trials, Weight};
 use crate::bandit::{Tally, Time};
 
-/// Nobody says how long an experiment will run. An arm's horizon is taken to be this many times
-/// its even share of the trials so far: among many arms, less is lost by overlooking one.
-const HORIZON: f64 = 15.0;
-
 #[derive(Debug, Clone)]
 pub struct Track {
     reading: Reading,
     outlook: Outlook,
     /// The prior of an arm that has changed.
-    wide: Counts,
+    rival: Counts,
     /// Each arm's trials since its last change.
     current: Vec<Window>,
     doubts: Vec<Option<Doubt>>,
@@ -31,7 +27,7 @@ impl Track {
     /// `stated` is added to each arm's counts.
     pub fn fit(trials: &Trials, reading: Reading, stated: Counts) -> Track {
         let law = reading.law();
-        let (table, changes, level_moves) = explain(Table::new(trials, &reading));
+        let (table, changes, unrest) = explain(Table::new(trials, &reading));
         let since_change = table.rows().zip(&changes.pasts).map(|(row, past)| Window {
             since: table.starts[past.since],
             counts: stated + row[past.since..].iter().copied().sum(),
@@ -40,12 +36,12 @@ impl Track {
         let counts: Vec<Counts> =
             current.iter().map(|window| law.possible(window.counts)).collect();
         let wide = prior::wide(law, &counts);
-        let horizon = HORIZON * table.total() / counts.len() as f64;
-        let doubt = |(arm, row)| Doubt::find(arm, row, &table, &changes, wide);
+        let (prior, rival) = (prior::fitted(law, wide, &counts), prior::rival(wide, &counts));
+        let doubt = |(arm, row)| Doubt::find(arm, row, &table, &changes, rival);
         Track {
             reading,
-            outlook: Outlook::new(law, prior::fitted(law, wide, &counts), horizon, level_moves),
-            wide,
+            outlook: Outlook::new(law, prior, table.total(), counts.len(), unrest),
+            rival,
             current,
             doubts: table.rows().enumerate().map(doubt).collect(),
             last_change: changes.last_proven().map(|epoch| table.starts[epoch]),
@@ -65,24 +61,25 @@ impl Track {
         let precision = self.reading.precision(arm);
         let mut hope = self.outlook.hope(self.current[arm].counts, pending * precision);
         if let Some(doubt) = &self.doubts[arm] {
-            let (reach, trials) = doubt.reach(self.outlook.law, self.wide, pending * precision);
+            let (reach, trials) = doubt.reach(self.outlook.law, self.rival, pending * precision);
             hope = hope.reaching(reach, trials);
         }
         Hope { trials: hope.trials / precision, ..hope }
     }
 }
 
-/// The better supported of two accounts: that the level stands still, or (`true`) that it moves.
-fn explain(table: Table) -> (Table, Changes, bool) {
+/// The better supported of two accounts: that the level stands still, or that it may move.
+/// With it comes the [`Level::unrest`].
+fn explain(table: Table) -> (Table, Changes, f64) {
     let wide = |table: &Table| prior::wide(table.law, &table.totals());
     let prior = wide(&table);
     let changes = Changes::find(&table, prior);
     if let Some(level) = Level::find(&table, prior) {
         let levelled = level.remove(&table);
         let rest = Changes::find(&levelled, wide(&levelled));
-        if level.support + rest.support > changes.support {
-            return (levelled, rest, true);
+        if level.support() + rest.support > changes.support {
+            return (levelled, rest, level.unrest());
         }
     }
-    (table, changes, false)
+    (table, changes, 0.0)
 }
