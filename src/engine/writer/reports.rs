@@ -182,7 +182,7 @@ impl Writer {
         changes.extend((!deferred.is_empty()).then_some(Change::Defer(deferred)));
         if self.link.is_none() {
             let (units, now) = (self.disk.store.units(), self.now());
-            // If one fails, so does the commit.
+            // If one fails, so does the next commit.
             events.claims.drain(..).for_each(|claim| drop(units.claim(&claim, now)));
         }
         if events.reports.is_empty() && changes.is_empty() {
