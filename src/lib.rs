@@ -5,7 +5,9 @@
 //! | Module | Its job |
 //! |---|---|
 //! | [`app`] | Wires the parts; owns every task, readiness and the drain |
-//! | [`grpc`] | Converts, calls the engine, converts back |
+//! | [`net`] | Listeners, TLS, limits on connections and memory; takes a request to its face |
+//! | [`grpc`] | The gRPC face: decodes, calls [`api`], encodes |
+//! | [`api`] | What callers may ask and what they are told; knows no transport |
 //! | [`ops`] | Probes and metrics over HTTP |
 //! | [`experiments_file`] | Reads the TOML that defines experiments |
 //! | [`engine`] | Live experiments: choose, report, commit |
@@ -17,6 +19,7 @@
 //!
 //! The library serves the two binaries. It is not a stable interface: the protos are.
 
+pub mod api;
 pub mod app;
 pub mod bandit;
 mod codec;
@@ -24,6 +27,7 @@ pub mod engine;
 pub mod experiments_file;
 pub mod fleet;
 pub mod grpc;
+pub mod net;
 pub mod ops;
 pub mod proto;
 pub mod record;

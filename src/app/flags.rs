@@ -8,8 +8,9 @@ use anyhow::ensure;
 use clap::Parser;
 
 use super::logging::Logging;
+use crate::api::Tokens;
 use crate::fleet;
-use crate::grpc::{self, Address, Tls, Tokens};
+use crate::net::{self, Address, Tls};
 
 const EXAMPLE: &str =
     "Example:\n  banditd --experiments experiments.toml --listen unix:/run/banditd.sock";
@@ -37,7 +38,7 @@ pub struct Flags {
     pub(super) threads: u16,
 
     /// Where to serve /healthz, /readyz and /metrics over HTTP
-    #[arg(long, env = "BANDITD_OPS_LISTEN", value_name = "HOST:PORT", value_parser = grpc::resolve)]
+    #[arg(long, env = "BANDITD_OPS_LISTEN", value_name = "HOST:PORT", value_parser = net::resolve)]
     pub(super) ops_listen: Option<SocketAddr>,
 
     /// Secrets for decision ids, one a line: the first signs, all verify [default: one that is

@@ -17,7 +17,7 @@ pub use flags::Flags;
 use reload::ExperimentsFile;
 
 use crate::engine::{self, Clock, Engine};
-use crate::grpc;
+use crate::net;
 use crate::ops::{self, Metrics};
 
 /// How long calls in flight get after SIGTERM. Kubernetes may leave a sidecar only two seconds,
@@ -32,7 +32,7 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
     // A mistake in the flags or their files shows before the data folder is touched.
     flags.protection.check(&flags.listen)?;
     let (tokens, tls) = (flags.protection.tokens()?, flags.protection.tls()?);
-    let grpc = grpc::Config { addresses: flags.listen, tokens, tls };
+    let listen = net::Config { addresses: flags.listen, tokens, tls };
     let (file, definitions) = flags.experiments.map(ExperimentsFile::open).transpose()?.unzip();
 
     let (engine, running) = Engine::start(engine::Config {
@@ -42,7 +42,7 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
         file: definitions.unwrap_or_default(),
         clock: Clock::default(),
     })?;
-    let served = runtime.block_on(serve(engine, grpc, flags.ops_listen, file, signalled));
+    let served = runtime.block_on(serve(engine, listen, flags.ops_listen, file, signalled));
     // Ends the calls that outlasted the drain, without waiting for a long admin call.
     runtime.shutdown_background();
     running.stop();
@@ -51,20 +51,20 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
 
 async fn serve(
     engine: Engine,
-    grpc: grpc::Config,
+    listen: net::Config,
     ops_address: Option<SocketAddr>,
     file: Option<ExperimentsFile>,
     signalled: impl Future<Output = &'static str>,
 ) -> anyhow::Result<()> {
     let metrics = Arc::new(Metrics::new(engine.clone()));
     let _polling = file.map(|file| file.poll(engine.clone(), metrics.clone())).transpose()?;
-    let grpc = grpc::Server::start(grpc, engine, metrics.clone()).await?;
+    let server = net::Server::start(listen, engine, metrics.clone()).await?;
     let ops = ops_address.map(|address| ops::Server::start(address, metrics)).transpose()?;
     info!(version = env!("CARGO_PKG_VERSION"), "ready");
 
     info!("draining after {}", signalled.await);
     ops.iter().for_each(ops::Server::set_draining);
-    if tokio::time::timeout(DRAIN, grpc.drain()).await.is_err() {
+    if tokio::time::timeout(DRAIN, server.drain()).await.is_err() {
         info!("closing the connections that are still open");
     }
     Ok(())

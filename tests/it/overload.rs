@@ -176,7 +176,7 @@ async fn the_largest_experiment_and_calls_fit_and_a_larger_request_is_told_the_l
 
     let too_large = ChooseBatchRequest { requests: vec![among_all; 4] };
     let refusal = sidecar.client().choose_batch(too_large).await.unwrap_err();
-    assert_eq!(refusal.code(), Code::InvalidArgument, "{refusal}");
+    assert_eq!(refusal.code(), Code::ResourceExhausted, "{refusal}");
     assert_contains(refusal.message(), "limit of 4 MiB");
 }
 

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::listener::Io;
-use super::routes::Session;
+use super::router::Session;
 use super::unvectored::Unvectored;
 
 /// Room for a token and tracing headers.

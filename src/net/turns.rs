@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use http::HeaderMap;
 use tokio::sync::Mutex;
-use tonic::Status;
+
+use crate::api::Error;
 
 /// Waiting in line costs a few microseconds, which is too much for a lighter batch.
 const HEAVY: Duration = Duration::from_micros(250);
@@ -27,12 +28,12 @@ impl Turns {
         &self,
         timeout: Option<Duration>,
         batch: impl Future<Output = T>,
-    ) -> Result<T, Status> {
+    ) -> Result<T, Error> {
         if self.last_was_heavy.load(Relaxed) {
             let arrived = Instant::now();
             let _first_in_line = self.line.lock().await;
             if timeout.is_some_and(|timeout| arrived.elapsed() > timeout / 2) {
-                return Err(Status::unavailable("overloaded: too many batches are waiting"));
+                return Err(Error::unavailable("overloaded: too many batches are waiting"));
             }
             tokio::task::yield_now().await;
         }
@@ -75,7 +76,7 @@ mod tests {
                 drop(ahead);
             }
         );
-        assert_eq!(hasty.unwrap_err().code(), tonic::Code::Unavailable);
+        assert_eq!(hasty.unwrap_err().code, crate::api::Code::Unavailable);
         patient.unwrap();
     }
 

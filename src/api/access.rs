@@ -4,12 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use http::HeaderMap;
-use http::header::AUTHORIZATION;
 use subtle::ConstantTimeEq;
-use tonic::Status;
+
+use super::error::{Code, Error};
 
 /// The accepted tokens. A list is empty when its file was not given.
+///
+/// Each check takes the value of the caller's `authorization` header.
 pub struct Tokens {
     application: Vec<String>,
     admin: Vec<String>,
@@ -28,27 +29,27 @@ impl Tokens {
     }
 
     /// An operator may do what an application may: `banditctl choose` has only the one token.
-    pub(super) fn check_application(&self, headers: &HeaderMap) -> Result<(), Status> {
+    pub fn check_application(&self, authorization: Option<&[u8]>) -> Result<(), Error> {
         if self.application.is_empty() {
             return Ok(());
         }
-        let token = bearer(headers)?;
+        let token = bearer(authorization)?;
         if is_among(token, &self.application) || is_among(token, &self.admin) {
             return Ok(());
         }
-        Err(Status::unauthenticated("the bearer token is wrong"))
+        Err(unauthenticated("the bearer token is wrong"))
     }
 
-    pub(super) fn check_admin(&self, headers: &HeaderMap) -> Result<(), Status> {
+    pub fn check_admin(&self, authorization: Option<&[u8]>) -> Result<(), Error> {
         let refusal = match (self.application.is_empty(), self.admin.is_empty()) {
             (true, true) => return Ok(()),
             (false, true) => {
                 "the admin service is closed: banditd has --token-file but no --admin-token-file"
             }
-            _ if is_among(bearer(headers)?, &self.admin) => return Ok(()),
+            _ if is_among(bearer(authorization)?, &self.admin) => return Ok(()),
             _ => "the bearer token is not one from banditd's --admin-token-file",
         };
-        Err(Status::unauthenticated(refusal))
+        Err(unauthenticated(refusal))
     }
 }
 
@@ -69,14 +70,16 @@ fn read_file(path: &Path) -> anyhow::Result<Vec<String>> {
     Ok(tokens)
 }
 
-fn bearer(headers: &HeaderMap) -> Result<&[u8], Status> {
+fn bearer(authorization: Option<&[u8]>) -> Result<&[u8], Error> {
     const SCHEME: &[u8] = b"bearer ";
-    match headers.get(AUTHORIZATION).and_then(|v| v.as_bytes().split_at_checked(SCHEME.len())) {
+    match authorization.and_then(|value| value.split_at_checked(SCHEME.len())) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case(SCHEME) => Ok(token.trim_ascii()),
-        _ => Err(Status::unauthenticated(
-            "a token is needed, as the metadata `authorization: Bearer TOKEN`",
-        )),
+        _ => Err(unauthenticated("a token is needed, as the header `authorization: Bearer TOKEN`")),
     }
+}
+
+fn unauthenticated(message: &str) -> Error {
+    Error::new(Code::Unauthenticated, message)
 }
 
 fn is_among(token: &[u8], known: &[String]) -> bool {

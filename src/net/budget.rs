@@ -1,6 +1,6 @@
 //! Bounds the memory that calls in flight hold.
 //!
-//! A call holds a [`Ticket`] from its first byte until its answer has been written. Tickets are
+//! A call holds a [`Permit`] from its first byte until its answer has been written. Permits are
 //! charged to their connection's [`Account`] and to a [`Budget`] for the whole process. When the
 //! budget is spent, only connections that hold more than a small share are refused, so a stalled
 //! client cannot take the service from the others.
@@ -13,25 +13,26 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::time::Sleep;
-use tonic::Status;
+
+use crate::api::Error;
 
 /// What a connection may hold even when the budget is spent.
-const SHARE: usize = 64 << 10;
+const RESERVED_BYTES: usize = 64 << 10;
 
 pub struct Budget {
     bytes: usize,
-    /// How long a connection may hold tickets without finishing a call.
-    patience: Duration,
+    /// How long a connection may hold permits without making progress.
+    stall_timeout: Duration,
     held: AtomicUsize,
 }
 
 impl Budget {
-    pub fn new(bytes: usize, patience: Duration) -> Arc<Budget> {
-        Arc::new(Budget { bytes, patience, held: AtomicUsize::new(0) })
+    pub fn new(bytes: usize, stall_timeout: Duration) -> Arc<Budget> {
+        Arc::new(Budget { bytes, stall_timeout, held: AtomicUsize::new(0) })
     }
 
     pub fn account(self: &Arc<Self>) -> Arc<Account> {
-        Arc::new(Account { budget: self.clone(), held: 0.into(), finished: 0.into() })
+        Arc::new(Account { budget: self.clone(), held: 0.into(), progress: 0.into() })
     }
 }
 
@@ -39,31 +40,32 @@ impl Budget {
 pub struct Account {
     budget: Arc<Budget>,
     held: AtomicUsize,
-    finished: AtomicU64,
+    /// Rises whenever a call ends or a stream moves on.
+    progress: AtomicU64,
 }
 
 impl Account {
-    pub fn ticket(self: &Arc<Self>) -> Ticket {
-        Ticket { account: self.clone(), bytes: 0 }
+    pub fn permit(self: &Arc<Self>) -> Permit {
+        Permit { account: self.clone(), bytes: 0 }
     }
 }
 
 /// What one call holds. Dropping it gives that back.
-pub struct Ticket {
+pub struct Permit {
     account: Arc<Account>,
     bytes: usize,
 }
 
-impl Ticket {
+impl Permit {
     /// Takes more, unless other calls have spent the budget. So a call that is alone always fits.
-    pub fn grow(&mut self, bytes: usize) -> Result<(), Status> {
+    pub fn grow(&mut self, bytes: usize) -> Result<(), Error> {
         let Account { budget, held, .. } = &*self.account;
-        if held.load(Relaxed) + bytes > SHARE
+        if held.load(Relaxed) + bytes > RESERVED_BYTES
             && budget.held.load(Relaxed) - self.bytes > budget.bytes
         {
             let limit = budget.bytes >> 20;
             let cause = format!("overloaded: calls in flight hold over {limit} MiB; retry shortly");
-            return Err(Status::unavailable(cause));
+            return Err(Error::unavailable(cause));
         }
         self.resize(self.bytes + bytes);
         Ok(())
@@ -77,19 +79,32 @@ impl Ticket {
         self.account.budget.held.fetch_add(change, Relaxed);
         self.bytes = bytes;
     }
-}
 
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        self.resize(0);
-        self.account.finished.fetch_add(1, Relaxed);
+    /// Gives back what this permit holds, in exchange for a separate one of `bytes`.
+    pub fn exchange(&mut self, bytes: usize) -> Permit {
+        let mut new = self.account.permit();
+        new.bytes = std::mem::take(&mut self.bytes);
+        new.resize(bytes);
+        new
+    }
+
+    /// Shows the [`Watchdog`] that a long call is still moving.
+    pub fn record_progress(&self) {
+        self.account.progress.fetch_add(1, Relaxed);
     }
 }
 
-/// Notices a connection that holds tickets and finishes no call. An idle one has no timer.
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.resize(0);
+        self.record_progress();
+    }
+}
+
+/// Notices a connection that holds permits and makes no progress. An idle one has no timer.
 pub struct Watchdog {
     account: Arc<Account>,
-    /// A timer, and how many calls had finished when it was set.
+    /// A timer, and the account's progress when it was set.
     alarm: Option<(Pin<Box<Sleep>>, u64)>,
 }
 
@@ -100,21 +115,21 @@ impl Watchdog {
 
     /// Must be polled whenever the connection has started a call.
     pub fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Account { budget, held, finished } = &*self.account;
+        let Account { budget, held, progress } = &*self.account;
         loop {
-            if let Some((timer, finished_then)) = &mut self.alarm {
+            if let Some((timer, progress_then)) = &mut self.alarm {
                 ready!(timer.as_mut().poll(cx));
-                if finished.load(Relaxed) == *finished_then {
+                if progress.load(Relaxed) == *progress_then {
                     return Poll::Ready(());
                 }
                 self.alarm = None;
             }
             // Read first: a call that ends in between must count as progress.
-            let finished_now = finished.load(Relaxed);
+            let progress_now = progress.load(Relaxed);
             if held.load(Relaxed) == 0 {
                 return Poll::Pending;
             }
-            self.alarm = Some((Box::pin(tokio::time::sleep(budget.patience)), finished_now));
+            self.alarm = Some((Box::pin(tokio::time::sleep(budget.stall_timeout)), progress_now));
         }
     }
 }
@@ -125,39 +140,39 @@ mod tests {
 
     use super::*;
 
-    const PATIENCE: Duration = Duration::from_millis(5);
+    const STALL_TIMEOUT: Duration = Duration::from_millis(5);
 
     #[test]
     fn a_connection_that_spends_the_budget_leaves_the_others_their_share() {
-        let budget = Budget::new(1 << 20, PATIENCE);
+        let budget = Budget::new(1 << 20, STALL_TIMEOUT);
         let (hog, other) = (budget.account(), budget.account());
-        let mut large = hog.ticket();
+        let mut large = hog.permit();
         large.grow(2 << 20).unwrap();
         large.grow(2 << 20).unwrap();
 
-        assert_eq!(hog.ticket().grow(1).unwrap_err().code(), tonic::Code::Unavailable);
-        other.ticket().grow(SHARE).unwrap();
-        other.ticket().grow(SHARE + 1).unwrap_err();
+        assert_eq!(hog.permit().grow(1).unwrap_err().code, crate::api::Code::Unavailable);
+        other.permit().grow(RESERVED_BYTES).unwrap();
+        other.permit().grow(RESERVED_BYTES + 1).unwrap_err();
 
         drop(large);
-        other.ticket().grow(SHARE + 1).unwrap();
+        other.permit().grow(RESERVED_BYTES + 1).unwrap();
         assert_eq!(budget.held.load(Relaxed), 0);
     }
 
     #[tokio::test]
     async fn only_a_connection_that_finishes_nothing_is_stalled() {
-        let account = Budget::new(1 << 20, PATIENCE).account();
+        let account = Budget::new(1 << 20, STALL_TIMEOUT).account();
         let mut watchdog = Watchdog::new(account.clone());
         let mut stalled = async || poll_fn(|cx| Poll::Ready(watchdog.poll_stalled(cx))).await;
-        let mut stuck = account.ticket();
+        let mut stuck = account.permit();
         stuck.grow(1).unwrap();
         assert!(stalled().await.is_pending());
 
-        drop(account.ticket());
-        tokio::time::sleep(2 * PATIENCE).await;
+        drop(account.permit());
+        tokio::time::sleep(2 * STALL_TIMEOUT).await;
         assert!(stalled().await.is_pending());
 
-        tokio::time::sleep(2 * PATIENCE).await;
+        tokio::time::sleep(2 * STALL_TIMEOUT).await;
         assert!(stalled().await.is_ready());
     }
 }

@@ -9,10 +9,12 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
+use super::address::Address;
 use super::connection::{self, End};
 use super::listener::{Io, Listener};
-use super::routes::{Routes, Session};
-use super::{Address, Tls, Tokens};
+use super::router::{Router, Session};
+use super::tls::Tls;
+use crate::api::Tokens;
 use crate::engine::Engine;
 use crate::ops::Metrics;
 
@@ -39,10 +41,10 @@ pub struct Server {
 }
 
 struct Shared {
-    routes: Arc<Routes>,
+    router: Arc<Router>,
     limit: u32,
     /// Each open connection holds one of `limit` permits.
-    places: Arc<Semaphore>,
+    slots: Arc<Semaphore>,
     stop: CancellationToken,
 }
 
@@ -53,11 +55,12 @@ impl Server {
         metrics: Arc<Metrics>,
     ) -> anyhow::Result<Server> {
         let limit = connection_limit();
+        let stop = CancellationToken::new();
         let shared = Arc::new(Shared {
-            routes: Arc::new(Routes::new(engine, config.tokens, metrics).await?),
+            router: Arc::new(Router::new(engine, config.tokens, metrics, stop.clone())?),
             limit,
-            places: Arc::new(Semaphore::new(limit as usize)),
-            stop: CancellationToken::new(),
+            slots: Arc::new(Semaphore::new(limit as usize)),
+            stop,
         });
         let mut listeners = JoinSet::new();
         for address in &config.addresses {
@@ -74,14 +77,13 @@ impl Server {
     pub async fn drain(mut self) {
         self.listeners.shutdown().await;
         self.shared.stop.cancel();
-        self.shared.routes.standard.stop_serving().await;
-        let _all = self.shared.places.acquire_many(self.shared.limit).await;
+        let _all = self.shared.slots.acquire_many(self.shared.limit).await;
     }
 }
 
 impl Shared {
     async fn accept(self: Arc<Self>, listener: Listener, tls: Option<Tls>) {
-        let connections = &self.routes.metrics.connections;
+        let connections = &self.router.metrics.connections;
         loop {
             let Ok(io) = listener.accept().await else {
                 // Out of file descriptors, say: that passes, but not at once.
@@ -89,24 +91,24 @@ impl Shared {
                 tokio::time::sleep(Duration::from_millis(10)).await;
                 continue;
             };
-            let Ok(place) = self.places.clone().try_acquire_owned() else {
+            let Ok(slot) = self.slots.clone().try_acquire_owned() else {
                 connections.refused.inc();
                 continue;
             };
-            let open = self.limit - self.places.available_permits() as u32;
+            let open = self.limit - self.slots.available_permits() as u32;
             let streams = if open <= WIDE_CONNECTIONS { WIDE_STREAMS } else { NARROW_STREAMS };
             let (shared, tls) = (self.clone(), tls.clone());
             tokio::spawn(async move {
-                shared.routes.metrics.connections.open.inc();
+                shared.router.metrics.connections.open.inc();
                 shared.serve(io, tls, streams).await;
-                shared.routes.metrics.connections.open.dec();
-                drop(place);
+                shared.router.metrics.connections.open.dec();
+                drop(slot);
             });
         }
     }
 
     async fn serve(&self, io: Box<dyn Io>, tls: Option<Tls>, streams: u32) {
-        let connections = &self.routes.metrics.connections;
+        let connections = &self.router.metrics.connections;
         let secured = match tls {
             Some(tls) => tls.accept(io).await,
             None => Ok(io),
@@ -115,7 +117,7 @@ impl Shared {
             connections.failed_handshakes.inc();
             return;
         };
-        let session = Session::new(self.routes.clone());
+        let session = Session::new(self.router.clone());
         if connection::serve(io, session, streams, self.stop.clone()).await == End::Stalled {
             connections.stalled.inc();
         }

@@ -10,7 +10,7 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener, UnixStream};
 
-use super::Address;
+use super::address::Address;
 
 /// After this much silence the kernel starts asking whether a TCP peer is still there.
 const KEEPALIVE: Duration = Duration::from_secs(60);

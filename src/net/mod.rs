@@ -1,0 +1,21 @@
+//! Everything between a socket and a face.
+//!
+//! A connection comes in through `listener`, `server` and `tls`, and `connection` serves it. For
+//! each request, `router` checks the token, has `body` receive it within the memory `budget`, and
+//! hands it to a face. Heavy batches take `turns`, and admin calls run on `admin_threads`.
+
+mod address;
+mod admin_threads;
+mod body;
+mod budget;
+mod connection;
+mod listener;
+mod router;
+mod server;
+mod tls;
+mod turns;
+mod unvectored;
+
+pub use address::{Address, resolve};
+pub use server::{Config, Server};
+pub use tls::Tls;
