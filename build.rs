@@ -19,6 +19,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .field_attribute("InspectResponse.settings", "#[serde(flatten)]")
         .field_attribute("InspectResponse.now_ms", "#[serde(skip)]")
         .field_attribute("InspectResponse.plot", "#[serde(skip)]")
+        .field_attribute("Settings.clear_missing_reward", "#[serde(skip)]")
         .field_attribute("chunk", "#[serde(skip)]")
         .compile_fds(compiler.file_descriptor_set())?;
     Ok(())

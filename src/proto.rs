@@ -1,6 +1,6 @@
 //! The messages, clients and servers generated from `proto/`.
 
-#![allow(clippy::doc_overindented_list_items)]
+#![allow(clippy::doc_overindented_list_items, clippy::large_enum_variant)]
 
 tonic::include_proto!("bandit.v1");
 
@@ -23,6 +23,8 @@ impl From<crate::bandit::Options> for Settings {
             minimize: options.minimize,
             window: options.window.map(String::from),
             sticky_for: options.sticky_for.map(String::from),
+            missing_reward: options.missing_reward.and_then(|missing| missing.value()),
+            clear_missing_reward: options.missing_reward == Some(crate::bandit::MissingReward::Off),
             prior: options.prior.unwrap_or_default(),
             epsilon: options.epsilon,
             ucb_c: options.ucb_c,

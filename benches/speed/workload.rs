@@ -1,8 +1,9 @@
 //! The posteriors that both sides start from, and the requests that banditd is sent.
 
-use banditd::bandit::Chance;
+use banditd::bandit::Generator;
 use banditd::proto::{ChooseBatchRequest, ChooseRequest};
 use rand::RngExt;
+use rand::SeedableRng;
 
 /// The experiment that a row measures.
 pub const NAME: &str = "checkout-button";
@@ -15,10 +16,10 @@ pub struct Arm {
 
 /// Rates of 2 to 10%, on 100 to 10,000 trials.
 pub fn arms(count: usize) -> Vec<Arm> {
-    let mut chance = Chance::seeded(1);
+    let mut rng = Generator::seed_from_u64(1);
     let arm = |index| {
-        let trials = 10_f64.powf(chance.random_range(2.0..4.0));
-        let successes = trials * chance.random_range(0.02..0.1);
+        let trials = 10_f64.powf(rng.random_range(2.0..4.0));
+        let successes = trials * rng.random_range(0.02..0.1);
         Arm { name: format!("arm-{index}"), trials: trials as u64, successes: successes as u64 }
     };
     (0..count).map(arm).collect()

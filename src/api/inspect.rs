@@ -47,8 +47,8 @@ fn arms(reading: &Reading, analysis: &Analysis, totals: &[Tally]) -> Vec<proto::
         proto::ArmResult {
             name: arm.name.clone(),
             enabled: reading.experiment.is_enabled(arm),
-            decisions: total.decisions,
-            rewards: total.rewards,
+            decisions: total.decisions as u64,
+            rewards: total.rewards as u64,
             reward_sum: total.sum.hi(),
             trials: standing.trials,
             share: traffic(index) / all_traffic,

@@ -13,7 +13,7 @@ const ARMS: usize = 8;
 const POINTS: u32 = 120;
 /// Young buckets are joined, so that there are at most about this many periods.
 const PERIODS: u32 = 16;
-const FEWEST_TRIALS: u64 = 50;
+const FEWEST_TRIALS: i64 = 50;
 
 pub fn of(
     experiment: &Experiment,

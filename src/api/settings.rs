@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
-use crate::bandit::{Definition, Invalid, Options, Policy, limits};
+use crate::bandit::{Definition, Invalid, MissingReward, Options, Policy, Settings, limits};
 use crate::{proto, require};
 
 impl TryFrom<proto::Settings> for Options {
@@ -17,6 +17,10 @@ impl TryFrom<proto::Settings> for Options {
             minimize: settings.minimize,
             window: parse("window", settings.window)?,
             sticky_for: parse("sticky_for", settings.sticky_for)?,
+            missing_reward: match settings.clear_missing_reward {
+                true => Some(MissingReward::Off),
+                false => settings.missing_reward.map(MissingReward::Value),
+            },
             prior: given(settings.prior),
             epsilon: settings.epsilon,
             ucb_c: settings.ucb_c,
@@ -42,7 +46,8 @@ fn parse<T: for<'a> Deserialize<'a>>(
 pub fn in_force(definition: &Definition) -> proto::Settings {
     let weights = || definition.arms().iter().map(|arm| arm.weight).collect();
     let weights = (definition.settings().policy == Policy::Split).then(weights);
-    Options { weights, ..definition.settings().options() }.into()
+    let prior = Some(definition.settings().prior.unwrap_or(Settings::UNIFORM_PRIOR).into());
+    Options { weights, prior, ..definition.settings().options() }.into()
 }
 
 /// What was given, short enough for a log line.

@@ -10,7 +10,7 @@ use crate::words::{command, moment, plural, some_of};
 /// What has not happened for this long has been seen to.
 const LATELY: Duration = Duration::from_secs(86_400);
 /// Fewer decisions than this often have no reward among them.
-const ENOUGH_DECISIONS: u64 = 100;
+const ENOUGH_DECISIONS: i64 = 100;
 /// Some rewards are late whatever the window: up to one in this many.
 const STRAGGLERS: u64 = 1000;
 
@@ -71,7 +71,7 @@ fn pinned(experiment: &Experiment) -> Option<Warning> {
 }
 
 fn no_rewards(total: &Tally) -> Option<Warning> {
-    let decisions = plural(total.decisions, "decision");
+    let decisions = plural(total.decisions as u64, "decision");
     let message = format!("{decisions} and no reward. Does the application call Report?");
     let report = "banditctl report DECISION_ID 1".into();
     let silent = total.decisions >= ENOUGH_DECISIONS && total.rewards == 0;
@@ -85,7 +85,7 @@ fn late_rewards(
 ) -> Option<Warning> {
     let (late, window) = (evidence.notices(Notice::LateReward), experiment.settings().window);
     let longer = Span((2 * window).min(limits::LONGEST_WINDOW));
-    if late.count <= total.rewards / STRAGGLERS
+    if late.count <= total.rewards as u64 / STRAGGLERS
         || now.since(late.last) > LATELY
         || longer.0 == window
     {

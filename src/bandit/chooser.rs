@@ -1,11 +1,12 @@
-//! All that a decision reads.
+//! A decision, and all that it reads. The server and the simulator both decide here.
 
 use std::sync::Arc;
 
 use rand::RngExt;
 
 use super::policy::{Knowledge, Rule, position};
-use super::{Chance, Experiment};
+use super::sampling::{Among, Generator, Scores};
+use super::{Assignment, Experiment};
 
 /// How several slots are filled (Komiyama, Honda and Nakagawa 2015).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
@@ -18,6 +19,47 @@ pub enum Method {
     ImpTs,
 }
 
+/// What one call asks for. An arm is a position in the experiment.
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    /// Enabled arms, sorted and distinct. `None` is all the enabled ones.
+    pub eligible: Option<&'a [usize]>,
+    /// How many arms to pick.
+    pub slots: usize,
+    pub method: Method,
+    /// Under `split`, this alone decides the first slot.
+    pub unit: Option<&'a Assignment>,
+}
+
+impl Request<'_> {
+    /// One arm out of all, for no unit.
+    pub const ONE: Request<'static> =
+        Request { eligible: None, slots: 1, method: Method::MpTs, unit: None };
+}
+
+/// Why an arm was served. Only the policy's decisions are trials.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cohort {
+    Policy,
+    Pinned,
+}
+
+/// One slot of a decision.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pick {
+    pub arm: usize,
+    pub cohort: Cohort,
+}
+
+/// Memory that one decision leaves to the next, so that none allocates.
+#[derive(Debug, Default)]
+pub struct Scratch {
+    pub(super) scores: Scores,
+    /// The arms picked so far, as indices into the eligible ones.
+    ranking: Vec<usize>,
+    picks: Vec<Pick>,
+}
+
 /// A policy with what it has learned so far.
 #[derive(Debug, Clone)]
 pub struct Chooser {
@@ -27,13 +69,17 @@ pub struct Chooser {
     /// `None` if all are.
     enabled: Option<Arc<[usize]>>,
     floor: f64,
+    /// The pinned arm, unless it is disabled.
+    pin: Option<usize>,
 }
 
 impl Chooser {
     pub(super) fn new(experiment: &Experiment) -> Chooser {
         let arms = experiment.arms();
         let enabled = (0..arms.len()).filter(|&arm| experiment.is_enabled(&arms[arm]));
+        let pinned = experiment.pin.as_ref().map(|(name, _)| name);
         Chooser {
+            pin: enabled.clone().find(|&arm| Some(&arms[arm].name) == pinned),
             rule: Rule::new(experiment),
             means: vec![0.0; arms.len()],
             enabled: (!experiment.disabled.is_empty()).then(|| enabled.collect()),
@@ -45,60 +91,86 @@ impl Chooser {
         self.means[arm] = self.rule.learn(arm, knowledge);
     }
 
-    /// Fills `out` with up to `k` distinct arms, best first. Arms are positions in the experiment.
+    /// The pinned arm, if a call with these eligible arms is given it.
+    pub fn pin(&self, eligible: Among) -> Option<usize> {
+        self.pin.filter(|pin| eligible.is_none_or(|arms| arms.binary_search(pin).is_ok()))
+    }
+
+    /// Picks distinct arms, best first: as many as there are slots, or all that are eligible.
     ///
-    /// `eligible` holds distinct enabled arms; `None` is all the enabled ones. `waiting` counts an
-    /// arm's decisions since this chooser was made.
-    pub fn choose(
+    /// `waiting` counts an arm's decisions since this chooser was made.
+    pub fn decide<'s>(
         &self,
-        eligible: Option<&[usize]>,
-        k: usize,
-        method: Method,
+        request: Request,
         waiting: impl Fn(usize) -> u64,
-        chance: &mut Chance,
-        out: &mut Vec<usize>,
+        rng: &mut Generator,
+        scratch: &'s mut Scratch,
+    ) -> &'s [Pick] {
+        let among = request.eligible.or(self.enabled.as_deref());
+        let pin = self.pin(request.eligible);
+        scratch.picks.clear();
+        if let Some(arm) = pin {
+            scratch.picks.push(Pick { arm, cohort: Cohort::Pinned });
+        } else if let (Rule::Split(split), Some(unit)) = (&self.rule, request.unit) {
+            let arm = split.assign(unit, among, self.floor);
+            scratch.picks.push(Pick { arm, cohort: Cohort::Policy });
+        }
+        if scratch.picks.len() < request.slots {
+            self.rank(request, among, waiting, rng, scratch);
+            let first = scratch.picks.first().map(|pick| pick.arm);
+            let arms = scratch.ranking.iter().map(|&index| position(among, index));
+            let rest = arms.filter(|arm| Some(*arm) != first);
+            scratch.picks.extend(rest.map(|arm| Pick { arm, cohort: Cohort::Policy }));
+            scratch.picks.truncate(request.slots);
+        }
+        &scratch.picks
+    }
+
+    /// Leaves the policy's ranking in `scratch`.
+    fn rank(
+        &self,
+        request: Request,
+        among: Among,
+        waiting: impl Fn(usize) -> u64,
+        rng: &mut Generator,
+        Scratch { scores, ranking, .. }: &mut Scratch,
     ) {
-        out.clear();
-        let among = eligible.or(self.enabled.as_deref());
+        ranking.clear();
         let count = among.map_or(self.means.len(), <[_]>::len);
-        let k = k.min(count);
-        if k == 0 {
+        let slots = request.slots.min(count);
+        if slots == 0 {
             return;
         }
-        // Until the end, `out` holds indices into `among`.
-        if self.floor > 0.0 && chance.random::<f64>() < self.floor * count as f64 {
-            out.push(chance.random_range(0..count));
+        if self.floor > 0.0 && rng.random::<f64>() < self.floor * count as f64 {
+            ranking.push(rng.random_range(0..count));
         }
-        if method == Method::ImpTs && out.len() + 1 < k {
-            chance.set_scores((0..count).map(|index| self.means[position(among, index)]));
-            fill(out, k - 1, chance);
+        if request.method == Method::ImpTs && ranking.len() + 1 < slots {
+            scores.set((0..count).map(|index| self.means[position(among, index)]));
+            fill(ranking, slots - 1, rng, scores);
         }
-        if out.len() < k {
-            self.rule.score(among, &self.means, &waiting, chance);
-            let taken = out.len();
-            fill(out, k, chance);
+        if ranking.len() < slots {
+            self.rule.score(among, &self.means, &waiting, rng, scores);
+            let taken = ranking.len();
+            fill(ranking, slots, rng, scores);
             if let Rule::Auto(draws) = &self.rule
-                && draws.temper(&out[taken..], among, &self.means, waiting, chance)
+                && draws.temper(&ranking[taken..], among, &self.means, waiting, scores)
             {
-                out.truncate(taken);
-                fill(out, k, chance);
+                ranking.truncate(taken);
+                fill(ranking, slots, rng, scores);
             }
-        }
-        for index in out {
-            *index = position(among, *index);
         }
     }
 }
 
-/// Brings `out` to `k` entries with the largest scores that it lacks.
-fn fill(out: &mut Vec<usize>, k: usize, chance: &mut Chance) {
-    if k == 1 {
-        return out.push(chance.best());
+/// Brings `ranking` to `slots` entries with the largest scores that it lacks.
+fn fill(ranking: &mut Vec<usize>, slots: usize, rng: &mut Generator, scores: &mut Scores) {
+    if slots == 1 {
+        return ranking.push(scores.best(rng));
     }
-    let taken = out.len();
-    for &index in chance.top(k) {
-        if out.len() < k && !out[..taken].contains(&index) {
-            out.push(index);
+    let taken = ranking.len();
+    for &index in scores.top(slots, rng) {
+        if ranking.len() < slots && !ranking[..taken].contains(&index) {
+            ranking.push(index);
         }
     }
 }

@@ -32,7 +32,7 @@ pub struct Comparison {
 
 /// What [`super::Evidence`] keeps so that merging buckets changes no comparison.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Carried {
+pub struct MergeCorrection {
     /// Earlier buckets merged while there were too many arms to pair, and are left out.
     pub since: Time,
     /// The starts of the buckets in which shares moved. `pairs` holds all that counts of them.
@@ -46,7 +46,7 @@ pub(super) type Pairs = BTreeMap<(ArmId, ArmId), Comparison>;
 /// The arms that ran in a stratum.
 pub(super) type Stratum = BTreeMap<ArmId, Tally>;
 
-impl Carried {
+impl MergeCorrection {
     /// Takes note of the merges that are due at `now`, before they are made.
     pub(super) fn note_merges(&mut self, arms: &Arms, kind: RewardKind, now: Time) {
         if arms.len() > limits::COMPARED_ARMS {

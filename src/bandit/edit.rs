@@ -95,6 +95,9 @@ impl Edit {
                 next.history.retain(|_, tally| !tally.is_empty());
             }
         }
+        if next.allocation() != experiment.allocation() {
+            next.reallocated = now;
+        }
         Ok(next)
     }
 }

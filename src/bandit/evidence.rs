@@ -1,21 +1,49 @@
-//! What an experiment knows: sums per arm, slot and time bucket that add in any order.
+//! What an experiment knows: sums per arm, slot, time bucket and magnitude that add in any order.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{ArmId, Bucket, Carried, LagBin, RewardKind, Tally, Time};
+use super::{ArmId, Bucket, LagBin, Magnitude, MergeCorrection, RewardKind, Tally, Time};
 
 /// Where in the evidence a [`Tally`] is added.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Key {
+pub enum CellKey {
     /// Decisions made at `at`, and their rewards whenever those came. The first slot is 0.
-    Trial { arm: ArmId, slot: u8, at: Time },
+    Trial { arm: ArmId, slot: u8, at: Time, magnitude: Magnitude },
     /// Decisions forced by a pin. They are in the totals but are no trials.
     Pinned { arm: ArmId },
     /// How long the tally's `rewards` took.
     Lag(LagBin),
     /// Something worth telling an operator happened `decisions` times.
     Notice(Notice),
+}
+
+impl CellKey {
+    /// Where decisions made at `at` are counted.
+    pub fn decisions(arm: ArmId, slot: u8, at: Time) -> CellKey {
+        CellKey::Trial { arm, slot, at, magnitude: Magnitude::NONE }
+    }
+
+    fn with_magnitude(mut self, of_reward: Magnitude) -> CellKey {
+        if let CellKey::Trial { magnitude, .. } = &mut self {
+            *magnitude = of_reward;
+        }
+        self
+    }
+}
+
+/// What a reward of `value` adds to the evidence, for a decision that is counted at `key`.
+///
+/// A decision has one value. If it had earned some `earlier`, that is replaced by the new total.
+pub fn reward_deltas(
+    key: CellKey,
+    kind: RewardKind,
+    value: f64,
+    earlier: Option<f64>,
+) -> impl Iterator<Item = (CellKey, Tally)> {
+    let delta = |value| (key.with_magnitude(Magnitude::of(kind, value)), Tally::of_reward(value));
+    let replaced = earlier.map(delta).map(|(key, tally)| (key, -tally));
+    replaced.into_iter().chain([delta(earlier.unwrap_or(0.0) + value)])
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,17 +63,25 @@ pub struct Notices {
     pub last: Time,
 }
 
-/// One arm's trials in one slot and bucket.
+/// One arm's trials in one slot and bucket: its decisions, or its rewards of one magnitude.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Cell {
     pub start: Time,
     pub slot: u8,
+    pub magnitude: Magnitude,
     pub tally: Tally,
+}
+
+impl Cell {
+    /// The order that an arm's cells are kept in.
+    pub fn order(&self) -> (Time, u8, Magnitude) {
+        (self.start, self.slot, self.magnitude)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ArmEvidence {
-    /// Sorted by start, then slot. Several may lie in one bucket until the next [`Evidence::age`].
+    /// Sorted by [`Cell::order`]. Several may lie in one bucket until the next [`Evidence::age`].
     pub cells: Vec<Cell>,
     pub pinned: Tally,
     /// When it was last added to.
@@ -59,54 +95,35 @@ pub struct Evidence {
     pub lags: BTreeMap<LagBin, u64>,
     pub notices: BTreeMap<Notice, Notices>,
     /// Unlike the rest, this depends on when the buckets merged, and does not add.
-    pub carried: Carried,
+    pub merge_correction: MergeCorrection,
 }
 
 impl Evidence {
-    pub fn add(&mut self, key: Key, tally: &Tally, now: Time) {
+    pub fn add(&mut self, key: CellKey, tally: &Tally, now: Time) {
         match key {
-            Key::Trial { arm, slot, at } => {
-                *self.active_arm(arm, now).cell(at, slot, now) += tally;
+            CellKey::Trial { arm, slot, at, magnitude } => {
+                let arm = self.active_arm(arm, now);
+                let start = arm.start_for(at, slot, now);
+                arm.add(Cell { start, slot, magnitude, tally: *tally });
             }
-            Key::Pinned { arm } => self.active_arm(arm, now).pinned += tally,
-            Key::Lag(bin) => {
+            CellKey::Pinned { arm } => self.active_arm(arm, now).pinned += tally,
+            CellKey::Lag(bin) => {
                 let count = self.lags.entry(bin).or_default();
-                *count = count.saturating_add(tally.rewards);
+                *count = count.saturating_add_signed(tally.rewards);
             }
-            Key::Notice(notice) => {
+            CellKey::Notice(notice) => {
                 let notices = self.notices.entry(notice).or_default();
-                *notices =
-                    Notices { count: notices.count.saturating_add(tally.decisions), last: now };
+                notices.count = notices.count.saturating_add_signed(tally.decisions);
+                if tally.decisions > 0 {
+                    notices.last = now;
+                }
             }
         }
     }
 
-    /// Takes back an earlier [`Evidence::add`]. A pod does so once the fleet's totals hold it.
-    pub fn subtract(&mut self, key: Key, tally: &Tally, now: Time) {
-        match key {
-            Key::Trial { arm, slot, at } => {
-                if let Some(arm) = self.arms.get_mut(&arm) {
-                    arm.take_back(at, slot, tally, now);
-                }
-            }
-            Key::Pinned { arm } => {
-                if let Some(arm) = self.arms.get_mut(&arm) {
-                    arm.pinned -= tally;
-                }
-            }
-            Key::Lag(bin) => {
-                self.lags.entry(bin).and_modify(|n| *n = n.saturating_sub(tally.rewards));
-            }
-            Key::Notice(notice) => {
-                let notices = self.notices.entry(notice);
-                notices.and_modify(|n| n.count = n.count.saturating_sub(tally.decisions));
-            }
-        }
-    }
-
-    /// Merges the buckets that are old enough. Afterwards each arm has one cell per bucket and slot.
+    /// Merges the buckets that are old enough. Afterwards no two cells of an arm have one key.
     pub fn age(&mut self, kind: RewardKind, now: Time) {
-        self.carried.note_merges(&self.arms, kind, now);
+        self.merge_correction.note_merges(&self.arms, kind, now);
         for arm in self.arms.values_mut() {
             arm.age(now);
         }
@@ -115,7 +132,7 @@ impl Evidence {
     /// Frees all that is known about the arms that `keep` turns down.
     pub fn retain_arms(&mut self, keep: impl Fn(ArmId, &ArmEvidence) -> bool) {
         self.arms.retain(|id, arm| keep(*id, arm));
-        self.carried
+        self.merge_correction
             .pairs
             .retain(|(a, b), _| self.arms.contains_key(a) && self.arms.contains_key(b));
     }
@@ -143,61 +160,46 @@ impl ArmEvidence {
         self.cells.get(before(span.start)..before(span.end)).unwrap_or_default()
     }
 
-    /// The last cell of a slot that starts from `earliest` to `at`.
-    fn holder(&self, earliest: Time, at: Time, slot: u8) -> Option<usize> {
+    /// The start of the cell for a decision made at `at`. If its bucket still has several cells
+    /// that are due to merge, that is the one that holds the decision, so that its reward joins it.
+    fn start_for(&self, at: Time, slot: u8, now: Time) -> Time {
+        let bucket = Bucket::of(at, now).start;
         let end = match self.cells.last() {
             Some(last) if last.start <= at => self.cells.len(),
             _ => self.cells.partition_point(|cell| cell.start <= at),
         };
-        let mut candidates = (0..end).rev().take_while(|&i| self.cells[i].start >= earliest);
-        candidates.find(|&i| self.cells[i].slot == slot)
+        let mut in_bucket = self.cells[..end].iter().rev().take_while(|cell| cell.start >= bucket);
+        in_bucket.find(|cell| cell.slot == slot).map_or(bucket, |cell| cell.start)
     }
 
-    /// A reward joins its decision, even in a cell that is due to merge.
-    fn cell(&mut self, at: Time, slot: u8, now: Time) -> &mut Tally {
-        let start = Bucket::of(at, now).start;
-        let index = self.holder(start, at, slot).unwrap_or_else(|| {
-            let index = self.cells.partition_point(|cell| (cell.start, cell.slot) < (start, slot));
-            self.cells.insert(index, Cell { start, slot, tally: Tally::default() });
-            index
-        });
-        &mut self.cells[index].tally
-    }
-
-    /// Cells merge later than the tally's time was rounded, so it may lie in several of its bucket.
-    fn take_back(&mut self, at: Time, slot: u8, tally: &Tally, now: Time) {
-        let bucket = Bucket::of(at, now);
-        let [first, after, end] = [bucket.start, Time(at.0 + 1), bucket.end]
-            .map(|time| self.cells.partition_point(|cell| cell.start < time));
-        let mut rest = *tally;
-        for index in (first..after).rev().chain(after..end).chain((0..first).rev()) {
-            let cell = &mut self.cells[index];
-            if cell.slot == slot {
-                let has_earned = cell.tally.rewards > 0 || cell.tally.sum.hi() != 0.0;
-                let mut part = if has_earned { rest } else { Tally::default() };
-                part.decisions = rest.decisions.min(cell.tally.decisions);
-                part.rewards = rest.rewards.min(cell.tally.rewards);
-                cell.tally -= &part;
-                rest -= &part;
+    fn add(&mut self, cell: Cell) {
+        match self.cells.binary_search_by_key(&cell.order(), Cell::order) {
+            Ok(index) => {
+                self.cells[index].tally += &cell.tally;
+                if self.cells[index].tally.is_empty() {
+                    self.cells.remove(index);
+                }
             }
-            if rest.is_empty() {
-                break;
-            }
+            Err(index) => self.cells.insert(index, cell),
         }
-        self.cells.retain(|cell| !cell.tally.is_empty());
     }
 
     fn age(&mut self, now: Time) {
+        let mut bucket = Bucket { start: Time(0), end: Time(0) };
         for cell in &mut self.cells {
-            cell.start = Bucket::of(cell.start, now).start;
+            if cell.start >= bucket.end {
+                bucket = Bucket::of(cell.start, now);
+            }
+            cell.start = bucket.start;
         }
-        self.cells.sort_by_key(|cell| (cell.start, cell.slot));
+        self.cells.sort_by_key(Cell::order);
         self.cells.dedup_by(|cell, kept| {
-            let same = (cell.start, cell.slot) == (kept.start, kept.slot);
+            let same = cell.order() == kept.order();
             if same {
                 kept.tally += &cell.tally;
             }
             same
         });
+        self.cells.retain(|cell| !cell.tally.is_empty());
     }
 }

@@ -58,6 +58,9 @@ pub struct Experiment {
     pub generation: Generation,
     /// When it was created, or last reset.
     pub started: Time,
+    /// When the shares that the arms are meant to get last changed. Under `split`, the traffic
+    /// since then is checked against the weights.
+    pub reallocated: Time,
     /// The arm that everyone is served, and since when.
     pub pin: Option<(String, Time)>,
     pub disabled: BTreeSet<String>,
@@ -74,6 +77,7 @@ impl Experiment {
             source: Source::Cli,
             generation: Generation::FIRST,
             started: now,
+            reallocated: now,
             pin: None,
             disabled: BTreeSet::new(),
             history: BTreeMap::new(),
@@ -96,12 +100,23 @@ impl Experiment {
         !self.disabled.contains(&arm.name)
     }
 
+    /// All that decides the arms' shares under `split`.
+    pub(super) fn allocation(&self) -> impl PartialEq + use<> {
+        let enabled = self.arms().iter().filter(|arm| self.is_enabled(arm));
+        let weights: Vec<_> = enabled.map(|arm| (arm.id, arm.weight)).collect();
+        (self.settings().policy, self.settings().floor, weights)
+    }
+
     /// Takes the definition that a file gives. The pin and the disabled arms stay.
-    pub fn define_from_file(&mut self, definition: &Definition) {
+    pub fn define_from_file(&mut self, definition: &Definition, now: Time) {
+        let allocation = self.allocation();
         if definition.settings().reward != self.settings().reward {
             self.history.clear();
         }
         self.definition = definition.clone();
         self.source = Source::File;
+        if self.allocation() != allocation {
+            self.reallocated = now;
+        }
     }
 }

@@ -29,7 +29,8 @@ impl History {
                 require!(reward.is_binary(), "{reward} rewards need a mean and a variance");
                 require!(successes <= trials, "there are {successes} successes in {trials} trials");
                 let rewards = if reward.silence_is_zero() { successes } else { trials };
-                Ok(Tally { decisions: trials, rewards, ..Tally::of_values(successes, 1.0, 0.0) })
+                let (decisions, rewards) = (trials as i64, rewards as i64);
+                Ok(Tally { decisions, rewards, ..Tally::of_values(successes, 1.0, 0.0) })
             }
             History::Values { mean, variance, .. } => {
                 require!(!reward.is_binary(), "{reward} rewards need successes, not a mean");

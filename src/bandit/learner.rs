@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::fit::Subject;
 use super::pace::Pace;
 use super::policy::Knowledge;
-use super::{ArmId, Chooser, Evidence, Experiment, Key, Tally, Time};
+use super::{ArmId, CellKey, Chooser, Evidence, Experiment, Tally, Time};
 
 /// One experiment's evidence and its last fit.
 #[derive(Debug)]
@@ -33,15 +33,9 @@ impl Learner {
         Learner { subject, positions, evidence, knowledge, pace, chooser, changed: Vec::new() }
     }
 
-    pub fn add(&mut self, key: Key, tally: &Tally, now: Time) {
+    pub fn add(&mut self, key: CellKey, tally: &Tally, now: Time) {
         self.evidence.add(key, tally, now);
-        self.follow(key, tally, 1.0);
-    }
-
-    /// Takes back an earlier [`Learner::add`].
-    pub fn subtract(&mut self, key: Key, tally: &Tally, now: Time) {
-        self.evidence.subtract(key, tally, now);
-        self.follow(key, tally, -1.0);
+        self.follow(key, tally);
     }
 
     /// A chooser that has learned from all that was added.
@@ -71,11 +65,11 @@ impl Learner {
         self.evidence
     }
 
-    fn follow(&mut self, key: Key, tally: &Tally, sign: f64) {
-        let Key::Trial { arm, slot, at } = key else { return };
+    fn follow(&mut self, key: CellKey, tally: &Tally) {
+        let CellKey::Trial { arm, slot, at, .. } = key else { return };
         let Some(&arm) = self.positions.get(&arm) else { return };
-        self.knowledge.add(arm, slot, at, tally, sign);
-        self.pace.add(tally, sign);
+        self.knowledge.add(arm, slot, at, tally);
+        self.pace.add(tally);
         if self.changed.len() > 2 * self.positions.len() {
             self.changed.sort_unstable();
             self.changed.dedup();

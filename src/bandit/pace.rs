@@ -36,9 +36,9 @@ impl Pace {
         Pace { fitted: now, interval, work: work as u32, known, added: [0.0; 2] }
     }
 
-    pub fn add(&mut self, tally: &Tally, sign: f64) {
-        self.added[0] += sign * tally.decisions as f64;
-        self.added[1] += sign * tally.rewards as f64;
+    pub fn add(&mut self, tally: &Tally) {
+        self.added[0] += tally.decisions as f64;
+        self.added[1] += tally.rewards as f64;
     }
 
     pub fn is_due(&self, half_life: Option<Duration>, now: Time) -> bool {

@@ -6,7 +6,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, RewardKind, limits};
+use super::{Invalid, Reward, RewardKind, limits};
 use crate::require;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
@@ -77,6 +77,35 @@ impl From<Span> for String {
     }
 }
 
+/// What an unreported decision is worth: a number, or `off` to make it no trial.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a number")]
+pub enum MissingReward {
+    Value(f64),
+    #[serde(skip_deserializing)]
+    Off,
+}
+
+impl MissingReward {
+    pub fn value(self) -> Option<f64> {
+        match self {
+            MissingReward::Value(value) => Some(value),
+            MissingReward::Off => None,
+        }
+    }
+}
+
+impl FromStr for MissingReward {
+    type Err = Invalid;
+    fn from_str(text: &str) -> Result<MissingReward, Invalid> {
+        match text.trim() {
+            "off" => Ok(MissingReward::Off),
+            text => (text.parse().map(MissingReward::Value))
+                .map_err(|_| Invalid(format!("{text:?} is neither a number nor \"off\""))),
+        }
+    }
+}
+
 /// The settings that someone gave. What is absent keeps its value, or takes its default.
 #[derive(Debug, Clone, Default, PartialEq, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -87,18 +116,23 @@ pub struct Options {
     /// What a reward is, and what silence means [default: conversion]
     #[arg(long, ignore_case = true)]
     pub reward: Option<RewardKind>,
-    /// Lower scores are better, as for latency or cost
+    /// Lower rewards are better, as for latency, cost or an error rate
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "false", hide_possible_values = true)]
     pub minimize: Option<bool>,
     /// How long after a decision its reward counts, from 1s to 90d [default: 24h]
     #[arg(long, value_name = "DURATION")]
     pub window: Option<Span>,
+    /// For score and pass-fail: the reward of a decision that is still unreported when its window
+    /// closes [default: off, which makes it no trial]
+    #[arg(long, value_name = "REWARD", allow_negative_numbers = true)]
+    #[serde(alias = "missing-reward")]
+    pub missing_reward: Option<MissingReward>,
     /// How long a unit keeps its decision [default: 30d]
     #[arg(long, value_name = "DURATION")]
     #[serde(alias = "sticky-for")]
     pub sticky_for: Option<Span>,
-    /// The Beta prior of a rate [default: 1,1]
+    /// The Beta prior of a rate [default: pooled from three arms or more, otherwise 1,1]
     #[arg(long, value_name = "ALPHA,BETA", value_delimiter = ',', allow_hyphen_values = true)]
     pub prior: Option<Vec<f64>>,
     /// For epsilon-greedy: the share of decisions that explore [default: 0.1]
@@ -132,11 +166,15 @@ pub struct Settings {
     pub minimize: bool,
     pub window: Duration,
     pub sticky_for: Duration,
-    pub prior: [f64; 2],
+    pub missing_reward: Option<f64>,
+    /// The shapes of the Beta prior, if someone stated them.
+    pub prior: Option<[f64; 2]>,
     pub epsilon: f64,
     pub ucb_c: f64,
     pub half_life: Option<Duration>,
     pub floor: f64,
+    /// Whether someone gave the arms their weights.
+    pub weights_given: bool,
 }
 
 impl Default for Settings {
@@ -147,35 +185,45 @@ impl Default for Settings {
             minimize: false,
             window: Duration::from_secs(86_400),
             sticky_for: Duration::from_secs(30 * 86_400),
-            prior: [1.0, 1.0],
+            missing_reward: None,
+            prior: None,
             epsilon: 0.1,
             ucb_c: std::f64::consts::SQRT_2,
             half_life: None,
             floor: 0.0,
+            weights_given: false,
         }
     }
 }
 
 impl Settings {
+    pub const UNIFORM_PRIOR: [f64; 2] = [1.0, 1.0];
+
     /// These settings with `options` laid over them.
     pub fn with(&self, options: &Options) -> Result<Settings, Invalid> {
         let prior = match options.prior.as_deref() {
             None => self.prior,
-            Some(&[alpha, beta]) => [alpha, beta],
+            Some(&[alpha, beta]) => Some([alpha, beta]),
             Some(_) => return Err(Invalid("prior takes two numbers, such as 1,1".into())),
         };
         let half_life = options.half_life.map(|span| span.0).or(self.half_life);
+        let reward = options.reward.unwrap_or(self.reward);
         let settings = Settings {
             policy: options.policy.unwrap_or(self.policy),
-            reward: options.reward.unwrap_or(self.reward),
+            reward,
             minimize: options.minimize.unwrap_or(self.minimize),
             window: options.window.map_or(self.window, |span| span.0),
             sticky_for: options.sticky_for.map_or(self.sticky_for, |span| span.0),
-            prior,
+            missing_reward: options
+                .missing_reward
+                .map_or(self.missing_reward, MissingReward::value),
+            // Every experiment shows 1,1 among its settings, so a copy of those must be valid.
+            prior: prior.filter(|prior| reward.is_binary() || *prior != Settings::UNIFORM_PRIOR),
             epsilon: options.epsilon.unwrap_or(self.epsilon),
             ucb_c: options.ucb_c.unwrap_or(self.ucb_c),
             half_life: half_life.filter(|span| !span.is_zero()),
             floor: options.floor.unwrap_or(self.floor),
+            weights_given: self.weights_given || options.weights.is_some(),
         };
         settings.check()?;
         Ok(settings)
@@ -189,7 +237,8 @@ impl Settings {
             minimize: Some(self.minimize),
             window: Some(Span(self.window)),
             sticky_for: Some(Span(self.sticky_for)),
-            prior: Some(self.prior.to_vec()),
+            missing_reward: self.missing_reward.map(MissingReward::Value),
+            prior: self.prior.map(Vec::from),
             epsilon: Some(self.epsilon),
             ucb_c: Some(self.ucb_c),
             half_life: self.half_life.map(Span),
@@ -205,19 +254,24 @@ impl Settings {
         if let Some(half_life) = self.half_life {
             check_span("half_life", half_life, millisecond, limits::LONGEST_SPAN)?;
         }
-        for shape in self.prior {
+        for shape in self.prior.into_iter().flatten() {
             check_number("each number of prior", shape, 0.01, 1e9)?;
         }
         check_number("epsilon", self.epsilon, 0.0, 1.0)?;
         check_number("ucb_c", self.ucb_c, 0.0, 1000.0)?;
         check_number("floor", self.floor, 0.0, 1.0)?;
+        if let Some(value) = self.missing_reward {
+            require!(
+                !self.reward.silence_is_zero(),
+                "missing_reward is for score and pass-fail rewards; under {} an unreported \
+                 decision is always 0",
+                self.reward
+            );
+            Reward::new(self.reward, value)
+                .map_err(|cause| Invalid(format!("missing_reward: {cause}")))?;
+        }
         require!(
-            !self.minimize || self.reward == RewardKind::Score,
-            "minimize is for the score reward, not {}; report the opposite event instead",
-            self.reward
-        );
-        require!(
-            self.reward.is_binary() || self.prior == Settings::default().prior,
+            self.reward.is_binary() || self.prior.is_none(),
             "prior is for conversion and pass-fail rewards, not {}; use warm-start instead",
             self.reward
         );

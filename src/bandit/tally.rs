@@ -1,46 +1,40 @@
 //! Sums that add in any order.
 
 use std::iter::Sum;
-use std::ops::{AddAssign, SubAssign};
+use std::ops::{AddAssign, Neg};
 
 use twofloat::TwoFloat;
 
 use super::RewardKind;
 
-/// Some decisions and what they earned.
+/// Some decisions and what they earned. A negative tally takes back one that was added.
 ///
 /// The sums carry 106 bits, so the variance of values near 1e9 that differ by 1 survives the
 /// subtraction in [`Tally::spread`].
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Tally {
-    pub decisions: u64,
+    pub decisions: i64,
     /// Decisions with a stored report. Where silence is zero, a reported zero is not stored.
-    pub rewards: u64,
+    pub rewards: i64,
     pub sum: TwoFloat,
     pub squares: TwoFloat,
 }
 
 impl Tally {
     pub fn of_decisions(decisions: u64) -> Tally {
-        Tally { decisions, ..Tally::default() }
+        Tally { decisions: decisions as i64, ..Tally::default() }
     }
 
-    /// The first reward of a decision.
+    /// The reward of one decision.
     pub fn of_reward(value: f64) -> Tally {
         let squares = TwoFloat::new_mul(value, value);
         Tally { decisions: 0, rewards: 1, sum: value.into(), squares }
     }
 
-    /// A further order for a decision that has earned `so_far`: one value grows, none is added.
-    pub fn of_top_up(value: f64, so_far: f64) -> Tally {
-        let squares = TwoFloat::new_add(2.0 * so_far, value) * value;
-        Tally { decisions: 0, rewards: 0, sum: value.into(), squares }
-    }
-
     /// `count` reported decisions with this mean, and this sum of squared deviations from it.
     pub fn of_values(count: u64, mean: f64, spread: f64) -> Tally {
         let sum = TwoFloat::new_mul(count as f64, mean);
-        Tally { decisions: count, rewards: count, sum, squares: sum * mean + spread }
+        Tally { decisions: count as i64, rewards: count as i64, sum, squares: sum * mean + spread }
     }
 
     /// The sum of squared deviations from the mean of `count` values: those stored, and zeros.
@@ -48,8 +42,8 @@ impl Tally {
         if count > 0.0 { (self.squares - self.sum * self.sum / count).hi().max(0.0) } else { 0.0 }
     }
 
-    /// A reward can outrun or outlive its decision's count.
-    pub fn trials(&self, kind: RewardKind) -> u64 {
+    /// The trials that it holds. A reward can be counted before its decision is.
+    pub fn trials(&self, kind: RewardKind) -> i64 {
         if kind.silence_is_zero() { self.decisions.max(self.rewards) } else { self.rewards }
     }
 
@@ -75,12 +69,15 @@ impl<'a> Sum<&'a Tally> for Tally {
     }
 }
 
-impl SubAssign<&Tally> for Tally {
-    fn sub_assign(&mut self, other: &Tally) {
-        self.decisions = self.decisions.saturating_sub(other.decisions);
-        self.rewards = self.rewards.saturating_sub(other.rewards);
-        self.sum -= other.sum;
-        self.squares -= other.squares;
+impl Neg for Tally {
+    type Output = Tally;
+    fn neg(self) -> Tally {
+        Tally {
+            decisions: self.decisions.saturating_neg(),
+            rewards: self.rewards.saturating_neg(),
+            sum: -self.sum,
+            squares: -self.squares,
+        }
     }
 }
 
@@ -95,12 +92,5 @@ mod tests {
             tally += &Tally::of_reward(1e9 + f64::from(i % 2));
         }
         assert!((tally.spread(1e5) / 1e5 - 0.25).abs() < 1e-9);
-    }
-
-    #[test]
-    fn two_orders_are_one_value() {
-        let mut tally = Tally::of_reward(5.0);
-        tally += &Tally::of_top_up(500.0, 5.0);
-        assert_eq!(tally, Tally::of_reward(505.0));
     }
 }

@@ -4,17 +4,19 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use rand::SeedableRng;
+
 use super::counters::Row;
 use super::inbox::Activity;
 use super::live::{Audience, Directory, Live};
 use super::units::{self, Lookup};
 use super::{Engine, Error, Shared};
-use crate::bandit::{Chance, Method, Notice, Time, limits};
+use crate::bandit::{Cohort, Generator, Method, Notice, Pick, Request, Scratch, Time, limits};
 use crate::record::Ticket;
 use crate::require;
 
 thread_local! {
-    static SCRATCH: RefCell<(Chance, Vec<usize>)> = RefCell::new((Chance::seeded(rand::random()), Vec::new()));
+    static SCRATCH: RefCell<(Generator, Scratch)> = RefCell::new((Generator::seed_from_u64(rand::random()), Scratch::default()));
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -65,14 +67,11 @@ impl Decider<'_> {
         let (live, audience) = self.open(experiment, eligible)?;
         let choice = if !unit.is_empty() {
             units::choose(self.shared, live, audience, unit, self.size)
-        } else if let Some(arm) = live.pin_for(&audience) {
-            Ok(Choice::Made(self.serve(live, arm, Row::Pinned)))
         } else {
-            let arm = SCRATCH.with_borrow_mut(|(chance, arms)| {
-                live.draw(&audience, 1, Method::MpTs, chance, arms);
-                arms[0]
-            });
-            Ok(Choice::Made(self.serve(live, arm, Row::Slot(0))))
+            let request = Request { eligible: audience.as_deref(), ..Request::ONE };
+            let pick =
+                SCRATCH.with_borrow_mut(|(rng, scratch)| live.decide(request, rng, scratch)[0]);
+            Ok(Choice::Made(self.serve(live, pick, 0)))
         };
         self.shared.counted(live, self.now);
         choice
@@ -91,16 +90,10 @@ impl Decider<'_> {
             limits::SLOTS
         );
         let (live, audience) = self.open(experiment, eligible)?;
-        let pin = live.pin_for(&audience);
-        let decisions = SCRATCH.with_borrow_mut(|(chance, arms)| {
-            live.draw(&audience, k, method, chance, arms);
-            if let Some(pin) = pin {
-                arms.retain(|&arm| arm != pin);
-                arms.insert(0, pin);
-                arms.truncate(k);
-            }
-            let row = |arm, slot| if Some(arm) == pin { Row::Pinned } else { Row::Slot(slot) };
-            arms.iter().zip(0..).map(|(&arm, slot)| self.serve(live, arm, row(arm, slot))).collect()
+        let request = Request { eligible: audience.as_deref(), slots: k, method, unit: None };
+        let decisions = SCRATCH.with_borrow_mut(|(rng, scratch)| {
+            let picks = live.decide(request, rng, scratch).iter();
+            picks.zip(0..).map(|(&pick, slot)| self.serve(live, pick, slot)).collect()
         });
         self.shared.counted(live, self.now);
         Ok(decisions)
@@ -119,29 +112,28 @@ impl Decider<'_> {
         Ok((live, audience))
     }
 
-    fn serve(&self, live: &Live, arm: usize, row: Row) -> Decision {
+    fn serve(&self, live: &Live, Pick { arm, cohort }: Pick, slot: u8) -> Decision {
+        let row = if cohort == Cohort::Pinned { Row::Pinned } else { Row::Slot(slot) };
         live.counters.count(row, arm);
-        let slot = if let Row::Slot(slot) = row { slot } else { 0 };
         let ticket = live.issue(arm, slot, row == Row::Pinned, self.now, self.shared.floor());
         self.shared.decision(live, arm, &ticket)
     }
 }
 
 impl Live {
-    /// Asks the policy. An audience is never empty, so neither is `arms`.
-    pub fn draw(
+    /// An audience is never empty, so neither is the answer.
+    pub fn decide<'s>(
         &self,
-        audience: &Audience,
-        k: usize,
-        method: Method,
-        chance: &mut Chance,
-        arms: &mut Vec<usize>,
-    ) {
+        request: Request,
+        rng: &mut Generator,
+        scratch: &'s mut Scratch,
+    ) -> &'s [Pick] {
         let waiting = |arm| self.counters.waiting(arm);
-        self.chooser.load().choose(audience.as_deref(), k, method, waiting, chance, arms);
-        if audience.is_some() {
+        let picks = self.chooser.load().decide(request, waiting, rng, scratch);
+        if request.eligible.is_some() && picks.iter().any(|pick| pick.cohort == Cohort::Policy) {
             self.counters.notice(Notice::Restricted, 1);
         }
+        picks
     }
 }
 

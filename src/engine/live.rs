@@ -79,7 +79,7 @@ impl Live {
             arms.iter().map(|arm| arm.name.as_str().into()).zip(0..).collect();
         let enabled: Box<[bool]> = arms.iter().map(|arm| experiment.is_enabled(arm)).collect();
         let policy = experiment.settings().policy;
-        let counts_waiting = matches!(policy, Policy::Greedy | Policy::EpsilonGreedy | Policy::Ucb);
+        let counts_waiting = !matches!(policy, Policy::Thompson | Policy::Split);
         let mut unknown_arms =
             before.map_or_else(Vec::new, |live| live.unknown_arms.lock().clone());
         unknown_arms.retain(|name| !by_name.contains_key(name.as_str()));
@@ -127,12 +127,6 @@ impl Live {
 
     pub fn admits(&self, audience: &Audience, arm: usize) -> bool {
         audience.as_ref().map_or(self.enabled[arm], |arms| arms.binary_search(&arm).is_ok())
-    }
-
-    /// The positions in an audience.
-    pub fn members(&self, audience: &Audience) -> Vec<usize> {
-        let enabled = || (0..self.enabled.len()).filter(|&arm| self.enabled[arm]).collect();
-        audience.clone().unwrap_or_else(enabled)
     }
 
     /// The pinned arm, if this audience may be given it.

@@ -5,21 +5,29 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Serial, Stream, Ticket};
-use crate::bandit::{ArmId, Bucket, ExperimentId, Key, LagBin, Notice, Tally, Time};
+use crate::bandit::{ArmId, Bucket, CellKey, ExperimentId, LagBin, Notice, Tally, Time};
 
 /// A place in one body of evidence.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Field {
     pub stream: Stream,
     #[serde(with = "KeyRecord")]
-    pub key: Key,
+    pub key: CellKey,
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Key")]
+#[serde(remote = "CellKey")]
 enum KeyRecord {
-    Trial { arm: ArmId, slot: u8, at: Time },
-    Pinned { arm: ArmId },
+    Trial {
+        arm: ArmId,
+        slot: u8,
+        at: Time,
+        #[serde(skip)]
+        magnitude: crate::bandit::Magnitude,
+    },
+    Pinned {
+        arm: ArmId,
+    },
     Lag(#[serde(with = "LagRecord")] LagBin),
     Notice(#[serde(with = "NoticeRecord")] Notice),
 }
@@ -39,7 +47,7 @@ pub(super) enum NoticeRecord {
 impl Field {
     /// The same field for all times in one bucket, so that they can be summed.
     pub fn bucketed(mut self, now: Time) -> Field {
-        if let Key::Trial { at, .. } = &mut self.key {
+        if let CellKey::Trial { at, .. } = &mut self.key {
             *at = Bucket::of(*at, now).start;
         }
         self
@@ -69,17 +77,15 @@ impl Report {
 
     /// Where a first reward adds to the histogram of delays.
     pub fn lag_field(&self) -> Option<Field> {
-        let key = Key::Lag(LagBin::of(self.received.since(self.ticket.issued)));
+        let key = CellKey::Lag(LagBin::of(self.received.since(self.ticket.issued)));
         (!self.ticket.pinned).then_some(Field { stream: self.ticket.stream, key })
     }
 
     pub fn addends(&self) -> impl Iterator<Item = Addend> + use<> {
-        let (tally, lag) = match self.earlier {
-            None => (Tally::of_reward(self.value), self.lag_field()),
-            Some(so_far) => (Tally::of_top_up(self.value, so_far), None),
-        };
-        [(self.ticket.field(), tally)]
-            .into_iter()
+        let Field { stream, key } = self.ticket.field();
+        let lag = self.lag_field().filter(|_| self.earlier.is_none());
+        crate::bandit::reward_deltas(key, stream.reward, self.value, self.earlier)
+            .map(move |(key, tally)| (Field { stream, key }, tally))
             .chain(lag.map(|lag| (lag, Tally::of_reward(0.0))))
     }
 }

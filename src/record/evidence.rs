@@ -8,8 +8,8 @@ use twofloat::TwoFloat;
 
 use super::event::NoticeRecord;
 use crate::bandit::{
-    ArmEvidence, ArmId, Carried, Cell, Comparison, Evidence, Invalid, LagBin, Notice, Notices,
-    Tally, Time, limits,
+    ArmEvidence, ArmId, Cell, Comparison, Evidence, Invalid, LagBin, MergeCorrection, Notice,
+    Notices, Tally, Time, limits,
 };
 use crate::require;
 
@@ -79,15 +79,16 @@ pub(super) struct TallyRecord(u64, u64, Option<[f64; 4]>);
 impl TallyRecord {
     pub(super) fn new(tally: &Tally) -> TallyRecord {
         let sums = [tally.sum.hi(), tally.sum.lo(), tally.squares.hi(), tally.squares.lo()];
-        TallyRecord(tally.decisions, tally.rewards, (sums != ones(tally.rewards)).then_some(sums))
+        let (decisions, rewards) = (tally.decisions as u64, tally.rewards as u64);
+        TallyRecord(decisions, rewards, (sums != ones(rewards)).then_some(sums))
     }
 
     pub(super) fn check(self) -> Result<Tally, Invalid> {
         let TallyRecord(decisions, rewards, sums) = self;
         let sums = check_sums(sums.unwrap_or(ones(rewards)))?;
         Ok(Tally {
-            decisions,
-            rewards,
+            decisions: decisions as i64,
+            rewards: rewards as i64,
             sum: TwoFloat::new_add(sums[0], sums[1]),
             squares: TwoFloat::new_add(sums[2], sums[3]),
         })
@@ -115,15 +116,15 @@ impl EvidenceRecord {
                 .collect(),
         });
         let notices = evidence.notices.iter();
-        let pairs = evidence.carried.pairs.iter();
+        let pairs = evidence.merge_correction.pairs.iter();
         EvidenceRecord {
             arms: arms.collect(),
             lags: evidence.lags.iter().map(|(bin, count)| (bin.0, *count)).collect(),
             notices: notices
                 .map(|(&notice, &Notices { count, last })| NoticesRecord { notice, count, last })
                 .collect(),
-            pairs_since: evidence.carried.since,
-            pairs_closed: evidence.carried.closed.iter().copied().collect(),
+            pairs_since: evidence.merge_correction.since,
+            pairs_closed: evidence.merge_correction.closed.iter().copied().collect(),
             pairs: pairs
                 .map(|((a, b), c)| (label(a), label(b), [c.lead, c.expected, c.observed]))
                 .collect(),
@@ -141,9 +142,12 @@ impl EvidenceRecord {
 
     pub(super) fn check(self) -> Result<Evidence, Invalid> {
         let closed = self.pairs_closed.into_iter().map(check_time).collect::<Result<_, _>>()?;
-        let carried =
-            Carried { since: check_time(self.pairs_since)?, closed, ..Carried::default() };
-        let mut evidence = Evidence { carried, ..Evidence::default() };
+        let carried = MergeCorrection {
+            since: check_time(self.pairs_since)?,
+            closed,
+            ..MergeCorrection::default()
+        };
+        let mut evidence = Evidence { merge_correction: carried, ..Evidence::default() };
         for record in self.arms {
             let known = evidence.arms.insert(record.arm.id()?, record.check()?);
             require!(known.is_none(), "an arm's evidence is there twice");
@@ -162,7 +166,7 @@ impl EvidenceRecord {
         for (a, b, sums) in self.pairs {
             let [lead, expected, observed] = check_sums(sums)?;
             evidence
-                .carried
+                .merge_correction
                 .pairs
                 .insert((a.id()?, b.id()?), Comparison { lead, expected, observed });
         }
@@ -186,9 +190,14 @@ impl ArmRecord {
         let mut cells = Vec::with_capacity(self.cells.len());
         for (start, slot, tally) in self.cells {
             require!(usize::from(slot) < limits::SLOTS, "there is no slot {slot}");
-            cells.push(Cell { start: check_time(start)?, slot, tally: tally.check()? });
+            cells.push(Cell {
+                start: check_time(start)?,
+                slot,
+                magnitude: Default::default(),
+                tally: tally.check()?,
+            });
         }
-        cells.sort_by_key(|cell| (cell.start, cell.slot));
+        cells.sort_by_key(Cell::order);
         let last_active = check_time(self.last_active)?;
         Ok(ArmEvidence { cells, pinned: self.pinned.check()?, last_active })
     }

@@ -59,8 +59,8 @@ fn tally(mut bytes: &[u8]) -> Result<Tally, Invalid> {
     let [decisions, rewards, first, distances, squares, top_ups, top_up_squares] = numbers;
     let at_first = TwoFloat::new_mul(rewards, first);
     Ok(Tally {
-        decisions: decisions as u64,
-        rewards: rewards as u64,
+        decisions: decisions as i64,
+        rewards: rewards as i64,
         sum: at_first + distances + top_ups,
         squares: (at_first + 2.0 * distances) * first + squares + top_up_squares,
     })

@@ -85,7 +85,7 @@ fn check_sizes(experiment: &Experiment, evidence: &Evidence) -> Result<(), Inval
     }
     let notices = evidence.notices.values().map(|notices| &notices.count);
     count += evidence.lags.values().chain(notices).map(|count| *count as f64).sum::<f64>();
-    let pairs = evidence.carried.pairs.values();
+    let pairs = evidence.merge_correction.pairs.values();
     size += pairs
         .map(|pair| pair.lead.powi(2) + pair.expected.abs() + pair.observed.abs())
         .sum::<f64>();

@@ -4,7 +4,7 @@ use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
 use super::{Field, UnitKey};
-use crate::bandit::{ArmId, ExperimentId, Generation, Key, RewardKind, Time, limits};
+use crate::bandit::{ArmId, CellKey, ExperimentId, Generation, RewardKind, Time, limits};
 
 /// One body of evidence. During a rollout two kinds of reward can be live under one name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -55,9 +55,9 @@ impl Ticket {
     /// Where in the evidence this decision belongs.
     pub fn field(&self) -> Field {
         let key = if self.pinned {
-            Key::Pinned { arm: self.arm }
+            CellKey::Pinned { arm: self.arm }
         } else {
-            Key::Trial { arm: self.arm, slot: self.slot, at: self.issued }
+            CellKey::decisions(self.arm, self.slot, self.issued)
         };
         Field { stream: self.stream, key }
     }

@@ -5,13 +5,13 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use rand::seq::SliceRandom;
-use rand::{Rng, RngExt};
+use rand::{Rng, RngExt, SeedableRng};
 
 use super::Plan;
 use super::world::World;
 use crate::bandit::{
-    Chance, Definition, Evidence, Experiment, Invalid, Key, LagBin, Learner, Options, Policy,
-    Posterior, Tally, Time, estimate,
+    CellKey, Definition, Evidence, Experiment, Generator, Invalid, LagBin, Learner, Options,
+    Policy, Posterior, Request, Scratch, Tally, Time, estimate, reward_deltas,
 };
 
 /// How long the server lets decisions wait before it refreshes without a report.
@@ -40,7 +40,7 @@ pub struct Outcome {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Report {
     arrives: Time,
-    key: Key,
+    key: CellKey,
     lag: LagBin,
     value_bits: u64,
 }
@@ -48,7 +48,8 @@ struct Report {
 struct Run<'a> {
     plan: &'a Plan,
     world: World<'a>,
-    chance: Chance,
+    rng: Generator,
+    scratch: Scratch,
     experiment: Experiment,
     learner: Learner,
     /// The world's arm at each of the experiment's positions. They are shuffled.
@@ -97,19 +98,21 @@ pub fn run(
 
 impl<'a> Run<'a> {
     fn new(plan: &'a Plan, policy: Policy, seed: u64, run: u64) -> Result<Run<'a>, Invalid> {
-        let mut chance = Chance::seeded(Chance::seeded(seed).next_u64().wrapping_add(run));
-        let world = World::new(plan, run, chance.next_u64());
+        let mut rng =
+            Generator::seed_from_u64(Generator::seed_from_u64(seed).next_u64().wrapping_add(run));
+        let world = World::new(plan, run, rng.next_u64());
         // Buckets are aligned to the wall clock, so no start may be a lucky one.
-        let start = Time(chance.random_range(1 << 40..1 << 41));
+        let start = Time(rng.random_range(1 << 40..1 << 41));
         let mut order: Vec<usize> = (0..world.arms()).collect();
-        order.shuffle(&mut chance);
+        order.shuffle(&mut rng);
         let names: Vec<String> = order.iter().copied().map(Plan::arm_name).collect();
         let options = Options { policy: Some(policy), ..plan.options.clone() };
         let experiment = Experiment::new("simulation", Definition::new(&names, &options)?, start)?;
         Ok(Run {
             plan,
             world,
-            chance,
+            rng,
+            scratch: Scratch::default(),
             learner: Learner::new(&experiment, Evidence::default(), start),
             experiment,
             reports: BinaryHeap::new(),
@@ -136,9 +139,11 @@ impl<'a> Run<'a> {
     fn learn(&mut self, now: Time) {
         let mut due = now >= self.refreshed + FOLD || self.plan.update_every > 1;
         while let Some(Reverse(report)) = self.reports.peek().filter(|next| next.0.arrives <= now) {
-            let reward = Tally::of_reward(f64::from_bits(report.value_bits));
-            self.learner.add(report.key, &reward, now);
-            self.learner.add(Key::Lag(report.lag), &reward, now);
+            let value = f64::from_bits(report.value_bits);
+            for (key, delta) in reward_deltas(report.key, self.plan.reward, value, None) {
+                self.learner.add(key, &delta, now);
+            }
+            self.learner.add(CellKey::Lag(report.lag), &Tally::of_reward(0.0), now);
             self.reports.pop();
             due = true;
         }
@@ -150,17 +155,20 @@ impl<'a> Run<'a> {
     }
 
     fn decide(&mut self, now: Time) {
-        let (k, method, waiting) =
-            (self.plan.slots.len(), self.plan.method, |arm| self.waiting[arm]);
-        self.learner.chooser().choose(None, k, method, waiting, &mut self.chance, &mut self.served);
-        for (slot, served) in self.served.iter_mut().enumerate() {
-            let position = std::mem::replace(served, self.order[*served]);
-            let key =
-                Key::Trial { arm: self.experiment.arms()[position].id, slot: slot as u8, at: now };
+        let (slots, method) = (self.plan.slots.len(), self.plan.method);
+        let (request, waiting) =
+            (Request { slots, method, ..Request::ONE }, |arm| self.waiting[arm]);
+        let picks =
+            self.learner.chooser().decide(request, waiting, &mut self.rng, &mut self.scratch);
+        self.served.clear();
+        for (slot, pick) in picks.iter().enumerate() {
+            let (position, served) = (pick.arm, self.order[pick.arm]);
+            self.served.push(served);
+            let key = CellKey::decisions(self.experiment.arms()[position].id, slot as u8, now);
             self.learner.add(key, &Tally::of_decisions(1), now);
             self.waiting[position] += 1;
-            self.outcome.pulls[*served] += 1;
-            let Some((value, lag)) = self.world.serve(*served, slot) else { continue };
+            self.outcome.pulls[served] += 1;
+            let Some((value, lag)) = self.world.serve(served, slot) else { continue };
             self.outcome.reward += value;
             if lag <= self.experiment.settings().window {
                 let (arrives, lag) = (now + lag, LagBin::of(lag));

@@ -140,7 +140,6 @@ fn an_error_names_the_field() {
         ("per_second = 0", "per_second has 0"),
         ("top_k = 3\nposition_bias = [1, 0.5]", "position_bias has 2 values"),
         ("floor = 0.6", "at most 1/2"),
-        ("minimize = true", "minimize is for the score reward"),
         ("orders = [5]", "orders is for the revenue reward"),
         ("change = [{ at = 5, rates = [0.1] }]", "1 rates for 2 arms"),
         ("change = [{ at = 5, rates = [0.1, 7] }]", "change.rates has 7"),

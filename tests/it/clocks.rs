@@ -59,7 +59,7 @@ impl Pod {
 
     async fn totals(&self) -> (u64, u64) {
         let total = self.engine.list().await.unwrap()[0].total;
-        (total.decisions, total.rewards)
+        (total.decisions as u64, total.rewards as u64)
     }
 }
 

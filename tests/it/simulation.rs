@@ -1,7 +1,8 @@
 //! `banditctl simulate`, and that it tells the truth about the server.
 
-use banditd::bandit::Chance;
+use banditd::bandit::Generator;
 use rand::RngExt;
+use rand::SeedableRng;
 use serde_json::Value;
 use tokio::task::JoinSet;
 
@@ -17,7 +18,7 @@ async fn live_regrets(sidecar: &Sidecar, policy: &str) -> Vec<f64> {
     for run in 0..RUNS {
         let (mut client, name) = (sidecar.client(), format!("{policy}-{run}"));
         players.spawn(async move {
-            let (mut luck, mut regret) = (Chance::seeded(run as u64), 0.0);
+            let (mut luck, mut regret) = (Generator::seed_from_u64(run as u64), 0.0);
             for _ in 0..DECISIONS {
                 let answer = client.choose(choose_request(&name)).await.unwrap();
                 let decision = answer.into_inner().decision.unwrap();

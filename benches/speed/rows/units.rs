@@ -3,9 +3,10 @@
 use std::cell::{Cell, RefCell};
 
 use anyhow::Result;
-use banditd::bandit::{Chance, limits};
+use banditd::bandit::{Generator, limits};
 use banditd::proto::{ChooseBatchRequest, ChooseRequest};
 use rand::RngExt;
+use rand::SeedableRng;
 use tokio::sync::OnceCell;
 
 use crate::OPTIONS;
@@ -32,10 +33,10 @@ pub async fn targets(tables: &mut Tables) -> Result<()> {
 
 /// One call in five is a new unit. The others are drawn evenly, so a cache helps as little as it can.
 async fn latency(sidecar: &Sidecar, units: usize) -> Result<Figures> {
-    let (chance, unused) = (RefCell::new(Chance::seeded(1)), Cell::new(units));
+    let (rng, unused) = (RefCell::new(Generator::seed_from_u64(1)), Cell::new(units));
     let next = |call: usize| match call % 5 {
         0 => unused.replace(unused.get() + 1),
-        _ => chance.borrow_mut().random_range(0..units),
+        _ => rng.borrow_mut().random_range(0..units),
     };
     let [ours] = interleaved(async || {
         let round = sidecar.busy_round(Callers::ONE, async |client, call| {

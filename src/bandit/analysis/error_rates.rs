@@ -7,13 +7,13 @@ use std::collections::BTreeMap;
 use std::f64::consts::TAU;
 use std::time::Duration;
 
-use rand::RngExt;
+use rand::{RngExt, SeedableRng};
 use rand_distr::{Binomial, Distribution, Exp1, StandardNormal};
 
 use super::{Analysis, Verdict};
 use crate::bandit::{
-    ArmId, Chance, Chooser, Definition, Experiment, Key, LagBin, Learner, Method, Options, Policy,
-    RewardKind, Tally, Time,
+    ArmId, CellKey, Chooser, Definition, Experiment, Generator, LagBin, Learner, Options, Policy,
+    Request, RewardKind, Scratch, Tally, Time,
 };
 
 const LOOKS: u64 = 200;
@@ -60,28 +60,28 @@ impl World {
 
     /// The verdict at each look.
     fn run(&self, seed: u64) -> Vec<Verdict> {
-        let mut chance = Chance::seeded(seed);
-        let start = Time(chance.random_range(1 << 40..1 << 41));
-        let phase = chance.random::<f64>();
+        let mut rng = Generator::seed_from_u64(seed);
+        let start = Time(rng.random_range(1 << 40..1 << 41));
+        let phase = rng.random::<f64>();
         let experiment = self.experiment(start);
         let mut learner = Learner::new(&experiment, Default::default(), start);
-        let mut due = BTreeMap::<u64, Vec<(Key, Tally)>>::new();
+        let mut due = BTreeMap::<u64, Vec<(CellKey, Tally)>>::new();
         let mut verdicts = Vec::new();
         for tick in 0..TICKS {
             let now = start + self.tick * tick as u32;
             let level =
                 1.0 + self.season * (TAU * (phase + 2.0 * tick as f64 / TICKS as f64)).sin();
-            for (arm, decisions) in self.serve(learner.refresh(now), tick, &mut chance) {
-                let key = Key::Trial { arm: experiment.arms()[arm].id, slot: 0, at: now };
+            for (arm, decisions) in self.serve(learner.refresh(now), tick, &mut rng) {
+                let key = CellKey::decisions(experiment.arms()[arm].id, 0, now);
                 learner.add(key, &Tally::of_decisions(decisions), now);
                 let conversions = Binomial::new(decisions, level * self.rates[arm]).unwrap();
-                for _ in 0..conversions.sample(&mut chance) {
-                    let lag = self.delay.mul_f64(chance.sample(Exp1));
-                    let reward = Tally::of_reward(self.order(&mut chance));
+                for _ in 0..conversions.sample(&mut rng) {
+                    let lag = self.delay.mul_f64(rng.sample(Exp1));
+                    let reward = Tally::of_reward(self.order(&mut rng));
                     let arrival = due.entry(tick + lag.div_duration_f64(self.tick) as u64);
                     arrival
                         .or_default()
-                        .extend([(key, reward), (Key::Lag(LagBin::of(lag)), reward)]);
+                        .extend([(key, reward), (CellKey::Lag(LagBin::of(lag)), reward)]);
                 }
             }
             for (key, reward) in due.remove(&tick).unwrap_or_default() {
@@ -102,19 +102,20 @@ impl World {
     }
 
     /// One tick's decisions, by arm.
-    fn serve(&self, chooser: &Chooser, tick: u64, chance: &mut Chance) -> BTreeMap<usize, u64> {
+    fn serve(&self, chooser: &Chooser, tick: u64, rng: &mut Generator) -> BTreeMap<usize, u64> {
         let arms: Vec<_> = (0..self.rates.len() - usize::from(tick < self.last_joins)).collect();
-        let (mut served, mut chosen) = (BTreeMap::new(), Vec::new());
+        let (mut served, mut scratch) = (BTreeMap::new(), Scratch::default());
         for _ in 0..CHOICES_A_TICK {
-            chooser.choose(Some(&arms), 1, Method::MpTs, |_| 0, chance, &mut chosen);
-            *served.entry(chosen[0]).or_default() += self.crowd;
+            let request = Request { eligible: Some(&arms), ..Request::ONE };
+            let picks = chooser.decide(request, |_| 0, rng, &mut scratch);
+            *served.entry(picks[0].arm).or_default() += self.crowd;
         }
         served
     }
 
     /// Orders are lognormal, and so skewed that the top 1% bring a fifth of the money.
-    fn order(&self, chance: &mut Chance) -> f64 {
-        let z: f64 = chance.sample(StandardNormal);
+    fn order(&self, rng: &mut Generator) -> f64 {
+        let z: f64 = rng.sample(StandardNormal);
         if self.reward == RewardKind::Revenue { 50.0 * (1.5 * z).exp() } else { 1.0 }
     }
 

@@ -48,7 +48,11 @@ impl Proof {
         let history = experiment.history.iter().map(|(arm, tally)| (ArmId::of(arm), *tally));
         let settings = experiment.settings();
         Ok(Proof {
-            pairs: evidence.carried.compare(&evidence.arms, history.collect(), settings.reward),
+            pairs: evidence.merge_correction.compare(
+                &evidence.arms,
+                history.collect(),
+                settings.reward,
+            ),
             sign: if settings.minimize { -1.0 } else { 1.0 },
             mixture: MIXTURE * typical_square(&total, settings.reward),
             // Disabled arms count, or disabling the unlucky ones would lower the bar.

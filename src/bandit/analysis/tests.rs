@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Analysis, Obstacle, Verdict};
 use crate::bandit::{
-    ArmId, Definition, Evidence, Experiment, History, Key, Notice, Options, Policy, RewardKind,
+    ArmId, CellKey, Definition, Evidence, Experiment, History, Notice, Options, Policy, RewardKind,
     Tally, Time,
 };
 
@@ -29,7 +29,7 @@ impl Trial {
 
     fn add(&mut self, arm: &str, slot: u8, history: History) -> &mut Trial {
         let tally = history.tally(self.experiment.settings().reward).unwrap();
-        self.evidence.add(Key::Trial { arm: ArmId::of(arm), slot, at: self.now }, &tally, self.now);
+        self.evidence.add(CellKey::decisions(ArmId::of(arm), slot, self.now), &tally, self.now);
         self
     }
 
@@ -77,7 +77,7 @@ fn a_reward_that_comes_after_the_merge_still_counts_towards_a_proof() {
     let mut trial = Trial::of_rates();
     trial.serve("a", 0, 1000).serve("b", 0, 1000).wait(1).serve("a", 0, 1000).serve("b", 0, 1000);
     trial.wait(23);
-    let key = Key::Trial { arm: ArmId::of("b"), slot: 0, at: START };
+    let key = CellKey::decisions(ArmId::of("b"), 0, START);
     (0..100).for_each(|_| trial.evidence.add(key, &Tally::of_reward(1.0), trial.now));
     assert_eq!(trial.wait(1).verdict(), Verdict::Winner(1));
 }
@@ -99,7 +99,7 @@ fn different_audiences_withhold_the_winner_but_an_operators_try_does_not() {
     trial.serve("a", 100, 5000).serve("b", 300, 5000);
     let mut restrict = |decisions| {
         let tally = Tally::of_decisions(decisions);
-        trial.evidence.add(Key::Notice(Notice::Restricted), &tally, START);
+        trial.evidence.add(CellKey::Notice(Notice::Restricted), &tally, START);
         (trial.verdict(), trial.analysis().obstacle)
     };
     assert_eq!(restrict(2), (Verdict::Winner(1), None));
@@ -169,9 +169,9 @@ fn equal_arms_settle_once_the_choice_no_longer_matters() {
 fn a_reward_for_a_bucket_in_which_the_traffic_moved_proves_nothing() {
     let mut trial = Trial::of_rates();
     trial.serve("a", 0, 10_000).wait(1).serve("b", 0, 10_000).wait(23);
-    let key = Key::Trial { arm: ArmId::of("b"), slot: 0, at: START + Duration::from_hours(1) };
+    let key = CellKey::decisions(ArmId::of("b"), 0, START + Duration::from_hours(1));
     (0..500).for_each(|_| trial.evidence.add(key, &Tally::of_reward(1.0), trial.now));
-    assert_eq!(trial.evidence.carried.closed.len(), 1);
+    assert_eq!(trial.evidence.merge_correction.closed.len(), 1);
     assert_eq!(trial.wait(10_000).verdict(), Verdict::Settled(1));
 }
 

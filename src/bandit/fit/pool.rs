@@ -34,6 +34,7 @@ impl Pool {
             _ => variance,
         };
         let &Settings { reward: kind, prior, minimize, .. } = settings;
+        let prior = prior.unwrap_or(Settings::UNIFORM_PRIOR);
         Pool { kind, prior, minimize, mean, variance, surprise }
     }
 

@@ -7,7 +7,7 @@ use crate::bandit::{RewardKind, Tally};
 /// What a tally counts for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Weight {
-    /// Of all of it, by its age. Negative to take it back.
+    /// Of all of it, by its age.
     pub discount: f64,
     /// The share of its rewards that would have come by now.
     pub arrived: f64,
@@ -45,7 +45,7 @@ impl Sums {
         self.immature += Weight { arrived: 1.0 - weight.arrived, ..weight }.trials(tally);
         let rewards = tally.rewards as f64;
         let (mut sum, mut squares) = (tally.sum, tally.squares);
-        if !self.kind.is_binary() && (rewards > 0.0 || sum.hi() != 0.0) {
+        if !self.kind.is_binary() && (rewards != 0.0 || sum.hi() != 0.0) {
             if self.rewards == 0.0 && self.sum == 0.0 && rewards > 0.0 {
                 self.origin = sum.hi() / rewards;
             }

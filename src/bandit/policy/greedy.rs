@@ -3,9 +3,8 @@
 use rand::RngExt;
 
 use super::positions;
-use crate::bandit::Chance;
 use crate::bandit::fit::{Pool, Sums};
-use crate::bandit::sampling::Among;
+use crate::bandit::sampling::{Among, Generator, Scores};
 
 #[derive(Debug, Clone)]
 pub struct Greedy {
@@ -30,15 +29,16 @@ impl Greedy {
         among: Among,
         means: &[f64],
         waiting: impl Fn(usize) -> u64,
-        chance: &mut Chance,
+        rng: &mut Generator,
+        scores: &mut Scores,
     ) {
         let arms = || positions(among, means.len());
-        if self.epsilon > 0.0 && chance.random::<f64>() < self.epsilon {
+        if self.epsilon > 0.0 && rng.random::<f64>() < self.epsilon {
             // Ties fall at random.
-            return chance.set_scores(arms().map(|_| 0.0));
+            return scores.set(arms().map(|_| 0.0));
         }
-        chance.set_scores(arms().map(|arm| self.decisions[arm] + waiting(arm) as f64));
-        let counts = chance.scores();
+        scores.set(arms().map(|arm| self.decisions[arm] + waiting(arm) as f64));
+        let counts = scores.values();
         let width = self.ucb_c * counts.iter().sum::<f64>().max(1.0).ln().sqrt();
         for (score, arm) in counts.iter_mut().zip(arms()) {
             // An arm whose last try a half-life has discounted away is untried again.

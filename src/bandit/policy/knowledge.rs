@@ -34,11 +34,10 @@ impl Knowledge {
         }
     }
 
-    /// Adds a tally of decisions made at `at`, or with a `sign` of -1 takes it back.
-    pub fn add(&mut self, arm: usize, slot: u8, at: Time, tally: &Tally, sign: f64) {
+    /// Adds a tally of decisions made at `at`.
+    pub fn add(&mut self, arm: usize, slot: u8, at: Time, tally: &Tally) {
         let age = self.weights.now.since(at);
-        let mut weight = self.weights.at(age, age + self.fresh_wait, slot);
-        weight.discount *= sign;
+        let weight = self.weights.at(age, age + self.fresh_wait, slot);
         self.sums[arm].add(tally, weight);
         if let Some(auto) = &mut self.auto {
             auto.add(arm, at, tally, weight);

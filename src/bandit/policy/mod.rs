@@ -13,8 +13,8 @@ pub use knowledge::Knowledge;
 use split::Split;
 use thompson::Thompson;
 
-use super::sampling::Among;
-use super::{Chance, Experiment, Policy};
+use super::sampling::{Among, Generator, Scores};
+use super::{Experiment, Policy};
 
 /// A policy's figures for each arm.
 #[derive(Debug, Clone)]
@@ -51,19 +51,20 @@ impl Rule {
         }
     }
 
-    /// Leaves a score for each of the arms in `chance`.
+    /// Leaves a score for each of the arms in `scores`.
     pub fn score(
         &self,
         among: Among,
         means: &[f64],
         waiting: impl Fn(usize) -> u64,
-        chance: &mut Chance,
+        rng: &mut Generator,
+        scores: &mut Scores,
     ) {
         match self {
-            Rule::Split(split) => split.score(among, chance),
-            Rule::Greedy(greedy) => greedy.score(among, means, waiting, chance),
-            Rule::Thompson(thompson) => thompson.score(among, chance),
-            Rule::Auto(draws) => draws.score(among, chance),
+            Rule::Split(split) => split.score(among, rng, scores),
+            Rule::Greedy(greedy) => greedy.score(among, means, waiting, rng, scores),
+            Rule::Thompson(thompson) => thompson.score(among, rng, scores),
+            Rule::Auto(draws) => draws.score(among, rng, scores),
         }
     }
 }

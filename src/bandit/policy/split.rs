@@ -2,28 +2,66 @@
 
 use std::sync::Arc;
 
-use rand::{Rng, RngExt, SeedableRng};
+use rand::RngExt;
 use rand_distr::Exp1;
-use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::positions;
-use crate::bandit::sampling::Among;
-use crate::bandit::{Arm, Chance};
+use crate::bandit::sampling::{Among, Generator, Scores};
+use crate::bandit::{Arm, ArmId, Assignment};
 
 #[derive(Debug, Clone)]
 pub struct Split {
-    weights: Arc<[f64]>,
+    /// Each arm's id and weight.
+    arms: Arc<[(ArmId, f64)]>,
 }
 
 impl Split {
     pub fn new(arms: &[Arm]) -> Split {
-        Split { weights: arms.iter().map(|arm| arm.weight).collect() }
+        Split { arms: arms.iter().map(|arm| (arm.id, arm.weight)).collect() }
     }
 
     /// A race of exponential clocks, which an arm wins in proportion to its weight.
-    pub fn score(&self, among: Among, chance: &mut Chance) {
-        let mut clocks = Xoshiro256PlusPlus::seed_from_u64(chance.next_u64());
-        let speed = |arm: usize| self.weights[arm] / (clocks.sample::<f64, _>(Exp1) + 1e-30);
-        chance.set_scores(positions(among, self.weights.len()).map(speed));
+    pub fn score(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
+        let speed = |arm: usize| self.arms[arm].1 / (rng.sample::<f64, _>(Exp1) + 1e-30);
+        scores.set(positions(among, self.arms.len()).map(speed));
+    }
+
+    /// The position of a unit's arm.
+    ///
+    /// It is the same race, but each clock is a hash of the unit and the arm's name, so new weights
+    /// move as few units as they must: weighted rendezvous hashing (Schindelhauer and Schomaker 2005).
+    pub fn assign(&self, unit: &Assignment, among: Among, floor: f64) -> usize {
+        let among = || positions(among, self.arms.len());
+        let count = among().count() as f64;
+        let total: f64 = among().map(|arm| self.arms[arm].1).sum();
+        let time = |(id, weight): (ArmId, f64)| {
+            let share = if total > 0.0 { weight / total } else { 1.0 / count };
+            let uniform = ((unit.seed(id.0) >> 12) as f64 + 0.5) / (1u64 << 52) as f64;
+            -libm::log(uniform) / (floor + (1.0 - floor * count).max(0.0) * share)
+        };
+        let times = among().map(|arm| (time(self.arms[arm]), arm));
+        times.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, arm)| arm)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bandit::{Definition, ExperimentId, Options};
+
+    fn assign(weights: [f64; 3]) -> Vec<usize> {
+        let options = Options { weights: Some(weights.to_vec()), ..Options::default() };
+        let split = Split::new(Definition::new(&["a", "b", "c"], &options).unwrap().arms());
+        let unit = |number| Assignment::new(ExperimentId::of("banner"), &format!("user-{number}"));
+        (0..20_000).map(|number| split.assign(&unit(number), None, 0.0)).collect()
+    }
+
+    #[test]
+    fn a_heavier_arm_only_gains_units() {
+        let (before, after) = (assign([1.0, 1.0, 2.0]), assign([1.0, 5.0, 2.0]));
+        assert!(before.iter().zip(&after).all(|(was, is)| was == is || *is == 1));
+        // Four standard errors of a share of 20,000.
+        let share = after.iter().filter(|arm| **arm == 1).count() as f64 / 20_000.0;
+        assert!((share - 0.625).abs() < 0.014, "{share}");
     }
 }

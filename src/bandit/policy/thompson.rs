@@ -1,8 +1,8 @@
 //! Thompson sampling: a draw from each arm's ordinary posterior.
 
 use crate::bandit::fit::{Pool, Sums};
-use crate::bandit::sampling::{Among, Betas, Students};
-use crate::bandit::{Chance, Posterior, RewardKind};
+use crate::bandit::sampling::{Among, Betas, Generator, Scores, Students};
+use crate::bandit::{Posterior, RewardKind};
 
 #[derive(Debug, Clone)]
 pub enum Thompson {
@@ -35,10 +35,10 @@ impl Thompson {
         merit
     }
 
-    pub fn score(&self, among: Among, chance: &mut Chance) {
+    pub fn score(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
         match self {
-            Thompson::Rates(betas) => betas.draw(among, chance),
-            Thompson::Amounts(students) => students.draw(among, chance),
+            Thompson::Rates(betas) => betas.draw(among, rng, scores),
+            Thompson::Amounts(students) => students.draw(among, rng, scores),
         }
     }
 }

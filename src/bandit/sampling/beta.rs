@@ -4,7 +4,7 @@ use rand::Rng;
 
 use super::noise::Noise;
 use super::table::{Family, Row, Table};
-use super::{Among, Chance, gamma};
+use super::{Among, Generator, Scores, gamma};
 
 /// A Beta distribution for each arm.
 #[derive(Debug, Clone)]
@@ -22,9 +22,9 @@ impl Betas {
         self.0.set(arm, Beta::row(alpha, beta));
     }
 
-    /// Replaces the scores in `chance`.
-    pub fn draw(&self, among: Among, chance: &mut Chance) {
-        self.0.draw(among, &mut chance.rng, &mut chance.scores);
+    /// Replaces the `scores` with a draw for each arm.
+    pub fn draw(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
+        self.0.draw(among, rng, &mut scores.scores);
     }
 }
 

@@ -1,27 +1,27 @@
 //! Exact draws from the posteriors of many arms at once, and the choice of the largest.
 //!
 //! A decision takes two steps. [`Normals`], [`Betas`] or [`Students`] draw one score for each arm
-//! into a [`Chance`]; then [`Chance::best`] or [`Chance::top`] picks among them.
+//! into [`Scores`]; then [`Scores::best`] or [`Scores::top`] picks among them.
 //!
 //! The draws are plain arithmetic without branches, which the compiler turns into SIMD of each
 //! width; the CPU's widest is picked at run time. They use no fused multiply-add and no
 //! approximate instruction, so every width gives the same bits.
 
 mod beta;
-mod chance;
 mod gamma;
 mod math;
 mod noise;
 mod normal;
-mod select;
+mod scores;
 mod student;
 mod table;
 #[cfg(test)]
 mod tests;
 
 pub use beta::Betas;
-pub use chance::Chance;
+pub use noise::Generator;
 pub use normal::Normals;
+pub use scores::Scores;
 pub use student::Students;
 
 /// The arms to draw for, by position, or `None` for all. Scores come in the same order.

@@ -2,6 +2,9 @@
 
 use std::f32::consts::FRAC_PI_2;
 
+/// The source of randomness. The same seed gives the same draws on every CPU.
+pub type Generator = rand_xoshiro::Xoshiro256PlusPlus;
+
 use super::math;
 
 /// The step between states of SplitMix64.

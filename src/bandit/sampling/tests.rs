@@ -4,25 +4,27 @@ use proptest::prelude::*;
 use rand::RngExt;
 use rand_distr::{Beta, Distribution, Gamma, Normal, StudentT};
 
-use super::{Betas, Chance, Normals, Students};
+use rand::SeedableRng;
+
+use super::{Betas, Generator, Normals, Scores, Students};
 
 const DRAWS: usize = 20_000;
 const SHAPES: [f64; 10] = [0.01, 0.3, 0.99, 1.0, 1.5, 4.0, 60.0, 1e4, 1e9, 1e12];
 
 /// Each arm's scores over many decisions.
-fn columns(rounds: usize, mut draw: impl FnMut(&mut Chance)) -> Vec<Vec<f64>> {
-    let mut chance = Chance::seeded(1);
+fn columns(rounds: usize, mut draw: impl FnMut(&mut Generator, &mut Scores)) -> Vec<Vec<f64>> {
+    let (mut rng, mut drawn) = (Generator::seed_from_u64(1), Scores::default());
     let mut columns = Vec::new();
     for _ in 0..rounds {
-        draw(&mut chance);
-        columns.resize(chance.scores().len(), Vec::new());
-        columns.iter_mut().zip(chance.scores()).for_each(|(column, score)| column.push(*score));
+        draw(&mut rng, &mut drawn);
+        columns.resize(drawn.values().len(), Vec::new());
+        columns.iter_mut().zip(drawn.values()).for_each(|(column, score)| column.push(*score));
     }
     columns
 }
 
 /// Many draws from one distribution, taken over every lane.
-fn pooled(draws: usize, draw: impl FnMut(&mut Chance)) -> Vec<f64> {
+fn pooled(draws: usize, draw: impl FnMut(&mut Generator, &mut Scores)) -> Vec<f64> {
     columns(draws / 1000, draw).concat()
 }
 
@@ -31,7 +33,8 @@ fn pooled(draws: usize, draw: impl FnMut(&mut Chance)) -> Vec<f64> {
 /// once in 150,000 cuts.
 #[track_caller]
 fn assert_alike(ours: &[f64], reference: impl Distribution<f64>, label: &str) {
-    let theirs: Vec<f64> = reference.sample_iter(Chance::seeded(2)).take(ours.len()).collect();
+    let theirs: Vec<f64> =
+        reference.sample_iter(Generator::seed_from_u64(2)).take(ours.len()).collect();
     assert!(ours.iter().all(|x| x.is_finite()), "{label}");
     let mut both = [ours, &theirs].concat();
     both.sort_unstable_by(f64::total_cmp);
@@ -66,7 +69,9 @@ fn betas_match_rand_distr_for_every_pair_of_shapes_side_by_side() {
     let pairs: Vec<_> = SHAPES.iter().flat_map(|&a| SHAPES.map(|b| (a, b))).collect();
     let mut betas = Betas::new(pairs.len());
     pairs.iter().enumerate().for_each(|(arm, &(a, b))| betas.set(arm, a, b));
-    for (ours, (a, b)) in columns(DRAWS, |chance| betas.draw(None, chance)).iter().zip(pairs) {
+    for (ours, (a, b)) in
+        columns(DRAWS, |rng, drawn| betas.draw(None, rng, drawn)).iter().zip(pairs)
+    {
         let label = format!("Beta({a}, {b})");
         if a.max(b) <= 1e9 {
             assert_alike(ours, Beta::new(a, b).unwrap(), &label);
@@ -81,7 +86,7 @@ fn betas_match_rand_distr_far_into_the_tails() {
     for (a, b) in [(1.0, 1.0), (1.0, 300.0), (3.0, 2.0), (5e7, 1e9)] {
         let mut betas = Betas::new(1000);
         (0..1000).for_each(|arm| betas.set(arm, a, b));
-        let ours = pooled(1_000_000, |chance| betas.draw(None, chance));
+        let ours = pooled(1_000_000, |rng, drawn| betas.draw(None, rng, drawn));
         assert_alike(&ours, Beta::new(a, b).unwrap(), &format!("Beta({a}, {b})"));
     }
 }
@@ -91,7 +96,7 @@ fn students_match_rand_distr_around_a_mean_of_a_billion() {
     for freedom in [0.5, 1.0, 2.0, 3.0, 30.0, 1e9, f64::INFINITY] {
         let mut students = Students::new(1000);
         (0..1000).for_each(|arm| students.set(arm, 1e9, 0.01, freedom));
-        let ours = pooled(10 * DRAWS, |chance| students.draw(None, chance));
+        let ours = pooled(10 * DRAWS, |rng, drawn| students.draw(None, rng, drawn));
         let reference = StudentT::new(freedom.min(1e12)).unwrap().map(|t| 1e9 + 0.01 * t);
         assert_alike(&ours, reference, &format!("t({freedom})"));
     }
@@ -101,7 +106,7 @@ fn students_match_rand_distr_around_a_mean_of_a_billion() {
 fn normals_match_rand_distr_far_into_the_tails() {
     let mut normals = Normals::new(1000);
     (0..1000).for_each(|arm| normals.set(arm, 1e9, 0.01));
-    let ours = pooled(1_000_000, |chance| normals.draw(None, chance));
+    let ours = pooled(1_000_000, |rng, drawn| normals.draw(None, rng, drawn));
     assert_alike(&ours, Normal::new(1e9, 0.01).unwrap(), "normal");
 }
 
@@ -111,7 +116,7 @@ fn a_subset_draws_from_its_own_arms_in_its_own_order() {
     let mut betas = Betas::new(40);
     (0..40).for_each(|arm| betas.set(arm, shapes(arm).0, shapes(arm).1));
     let among: Vec<usize> = (0..40).step_by(2).rev().collect();
-    let columns = columns(DRAWS, |chance| betas.draw(Some(&among), chance));
+    let columns = columns(DRAWS, |rng, drawn| betas.draw(Some(&among), rng, drawn));
     assert_eq!(columns.len(), among.len());
     for (ours, &arm) in columns.iter().zip(&among) {
         assert_alike(ours, Beta::new(shapes(arm).0, shapes(arm).1).unwrap(), "subset");
@@ -121,7 +126,7 @@ fn a_subset_draws_from_its_own_arms_in_its_own_order() {
 #[test]
 fn arms_are_drawn_independently() {
     let betas = Betas::new(34);
-    let columns = columns(DRAWS, |chance| betas.draw(None, chance));
+    let columns = columns(DRAWS, |rng, drawn| betas.draw(None, rng, drawn));
     for (i, left) in columns.iter().enumerate() {
         for right in &columns[..i] {
             // Uniforms have variance 1/12, so this is standard normal.
@@ -136,19 +141,19 @@ fn arms_are_drawn_independently() {
 fn a_seed_gives_the_same_draws_on_every_cpu() {
     let mut betas = Betas::new(100);
     (0..100).for_each(|arm| betas.set(arm, 0.5 + arm as f64, 3.0));
-    let draws = columns(100, |chance| betas.draw(None, chance)).concat();
+    let draws = columns(100, |rng, drawn| betas.draw(None, rng, drawn)).concat();
     let digest = draws.iter().fold(0_u64, |digest, x| digest.rotate_left(7) ^ x.to_bits());
     assert_eq!(digest, 11_585_783_395_077_163_762);
 }
 
 #[test]
 fn ties_fall_evenly() {
-    let mut chance = Chance::seeded(1);
-    chance.set_scores([0.0, -1.0, -0.0, 0.0, -2.0]);
+    let (mut rng, mut drawn) = (Generator::seed_from_u64(1), Scores::default());
+    drawn.set([0.0, -1.0, -0.0, 0.0, -2.0]);
     let mut counts = HashMap::<Vec<usize>, f64>::new();
     for _ in 0..6000 {
-        *counts.entry(vec![chance.best()]).or_default() += 1.0;
-        *counts.entry(chance.top(2).to_vec()).or_default() += 1.0;
+        *counts.entry(vec![drawn.best(&mut rng)]).or_default() += 1.0;
+        *counts.entry(drawn.top(2, &mut rng).to_vec()).or_default() += 1.0;
     }
     assert_eq!(counts.len(), 3 + 6);
     for (picks, count) in counts {
@@ -167,10 +172,10 @@ proptest! {
     ) {
         let mut sorted = scores.clone();
         sorted.sort_by(|a, b| b.total_cmp(a));
-        let mut chance = Chance::seeded(1);
-        chance.set_scores(scores.iter().copied());
-        prop_assert_eq!(scores[chance.best()], sorted[0]);
-        let mut top = chance.top(k).to_vec();
+        let (mut rng, mut drawn) = (Generator::seed_from_u64(1), Scores::default());
+        drawn.set(scores.iter().copied());
+        prop_assert_eq!(scores[drawn.best(&mut rng)], sorted[0]);
+        let mut top = drawn.top(k, &mut rng).to_vec();
         sorted.truncate(k);
         prop_assert_eq!(&top.iter().map(|&i| scores[i]).collect::<Vec<_>>(), &sorted);
         top.sort_unstable();
@@ -180,9 +185,9 @@ proptest! {
 
     #[test]
     fn any_shapes_at_all_give_a_rate(alpha in prop::num::f64::ANY, beta in prop::num::f64::ANY) {
-        let (mut betas, mut chance) = (Betas::new(1), Chance::seeded(1));
+        let (mut betas, mut drawn) = (Betas::new(1), Scores::default());
         betas.set(0, alpha, beta);
-        betas.draw(None, &mut chance);
-        prop_assert!((0.0..=1.0).contains(&chance.scores()[0]));
+        betas.draw(None, &mut Generator::seed_from_u64(1), &mut drawn);
+        prop_assert!((0.0..=1.0).contains(&drawn.values()[0]));
     }
 }

@@ -33,7 +33,7 @@ fn fresh_arms_share_the_traffic_while_no_report_comes() {
 fn only_eligible_and_enabled_arms_are_served() {
     for mut rig in rigs(3, &POLICIES) {
         [10, 900, 20].into_iter().enumerate().for_each(|(arm, wins)| rig.train(arm, wins, 1000));
-        assert_eq!(rig.shares(Some(&[2, 0]), 200)[1], 0);
+        assert_eq!(rig.shares(Some(&[0, 2]), 200)[1], 0);
         rig.edit(Edit::DisableArms(vec!["1".into()]));
         assert_eq!(rig.shares(None, 200)[1], 0);
     }
@@ -45,14 +45,21 @@ fn top_k_gives_the_best_arms_in_order() {
         for (arm, tenths) in [3, 7, 1, 5, 2, 6, 4].into_iter().enumerate() {
             rig.train(arm, tenths * 1000, 10_000);
         }
-        let (chooser, mut out) = (rig.learner.refresh(rig.now), Vec::new());
         for method in [Method::MpTs, Method::ImpTs] {
-            chooser.choose(None, 3, method, |_| 0, &mut rig.chance, &mut out);
-            assert_eq!(out, [1, 5, 3]);
-            chooser.choose(Some(&[2, 6]), 3, method, |_| 0, &mut rig.chance, &mut out);
-            assert_eq!(out, [6, 2]);
+            let top_three = Request { slots: 3, method, ..Request::ONE };
+            assert_eq!(rig.decide(top_three, 0), [1, 5, 3]);
+            assert_eq!(rig.decide(Request { eligible: Some(&[2, 6]), ..top_three }, 0), [6, 2]);
         }
     }
+}
+
+#[test]
+fn a_pin_takes_the_first_slot_of_those_for_whom_it_is_eligible() {
+    let mut rig = Rig::new(3, "policy = 'greedy'");
+    (0..3).for_each(|arm| rig.train(arm, 100 * arm as u64, 1000));
+    rig.edit(Edit::Pin("0".into()));
+    assert_eq!(rig.decide(Request { slots: 2, ..Request::ONE }, 0), [0, 2]);
+    assert_eq!(rig.decide(Request { eligible: Some(&[1, 2]), ..Request::ONE }, 0), [2]);
 }
 
 #[test]
@@ -98,16 +105,16 @@ fn auto_does_not_stay_with_an_arm_that_is_never_reported() {
 }
 
 /// Serves 240 batches of 50, and reports what `score` gives for each arm and decision.
-fn serve_scores(seed: u64, score: impl Fn(usize, &mut Chance) -> Option<f64>) -> [u64; 3] {
+fn serve_scores(seed: u64, score: impl Fn(usize, &mut Generator) -> Option<f64>) -> [u64; 3] {
     let (mut rig, mut totals) = (Rig::new(3, "reward = 'score'"), [0; 3]);
-    rig.chance = Chance::seeded(seed);
+    rig.rng = Generator::seed_from_u64(seed);
     for _ in 0..240 {
         rig.wait(1);
         for (arm, served) in rig.shares(None, 50).into_iter().enumerate() {
             totals[arm] += served;
             rig.add(arm, 0, rig.now, Tally::of_decisions(served));
             for _ in 0..served {
-                if let Some(value) = score(arm, &mut rig.chance) {
+                if let Some(value) = score(arm, &mut rig.rng) {
                     rig.add(arm, 0, rig.now, Tally::of_reward(value));
                 }
             }
@@ -118,7 +125,7 @@ fn serve_scores(seed: u64, score: impl Fn(usize, &mut Chance) -> Option<f64>) ->
 
 #[test]
 fn an_arm_that_is_never_reported_does_not_crowd_out_two_equal_ones() {
-    let score = |arm, chance: &mut Chance| (arm < 2).then(|| chance.random_range(2.0..6.0));
+    let score = |arm, rng: &mut Generator| (arm < 2).then(|| rng.random_range(2.0..6.0));
     let unreported: Vec<u64> = (0..10).map(|seed| serve_scores(seed, score)[2]).collect();
     assert!(unreported.iter().all(|served| *served < 8000), "{unreported:?} of 12,000");
 }
@@ -160,7 +167,6 @@ proptest! {
     ) {
         let (kind, policy) = (KINDS[kind], POLICIES[policy]);
         let mut rig = Rig::new(4, &format!("policy = '{policy}'\nreward = '{kind}'\nhalf_life = '{half_life}'"));
-        let mut out = Vec::new();
         for (arm, slot, age, decisions, rewards, size) in tallies {
             let value = match kind {
                 RewardKind::Conversion => 1.0,
@@ -170,8 +176,8 @@ proptest! {
             };
             let tally = Tally { decisions: (1 << decisions) - 1, ..Tally::of_values((1 << rewards) - 1, value, 0.0) };
             rig.add(arm, slot, Time(rig.now.0 + 100 - (1 << age)), tally);
-            rig.learner.refresh(rig.now).choose(None, 4, Method::MpTs, |_| 1, &mut rig.chance, &mut out);
-            prop_assert!(rig.chance.scores().iter().all(|score| !score.is_nan()));
+            let mut out = rig.decide(Request { slots: 4, ..Request::ONE }, 1);
+            prop_assert!(rig.scratch.scores.values().iter().all(|score| !score.is_nan()));
             out.sort_unstable();
             prop_assert_eq!(&out, &[0, 1, 2, 3]);
         }
@@ -192,20 +198,12 @@ fn history_holds_while_the_first_rewards_are_on_their_way() {
     let past =
         |arm: u64| (arm.to_string(), History::Rate { trials: 10_000, successes: 1200 * (arm + 1) });
     rig.edit(Edit::WarmStart((0..7).map(past).collect()));
-    let mut ranking = Vec::new();
     for _ in 0..500 {
         rig.wait(1);
-        rig.learner.refresh(rig.now).choose(
-            None,
-            3,
-            Method::MpTs,
-            |_| 0,
-            &mut rig.chance,
-            &mut ranking,
-        );
+        let ranking = rig.decide(Request { slots: 3, ..Request::ONE }, 0);
         assert_eq!(ranking, [6, 5, 4]);
         for (&arm, slot) in ranking.iter().zip(0..) {
-            let key = Key::Trial { arm: rig.experiment.arms()[arm].id, slot, at: rig.now };
+            let key = CellKey::decisions(rig.experiment.arms()[arm].id, slot, rig.now);
             rig.learner.add(key, &Tally::of_decisions(1), rig.now);
         }
     }

@@ -43,7 +43,7 @@ fn an_arm_added_late_does_not_look_bad_under_delay() {
         for arm in 0..if second < 2700 { 1 } else { 2 } {
             rig.add(arm, 0, rig.now, Tally::of_decisions(100));
             for _ in 0..10 {
-                let lag = Duration::from_secs_f64(500.0 * rig.chance.sample::<f64, _>(Exp1));
+                let lag = Duration::from_secs_f64(500.0 * rig.rng.sample::<f64, _>(Exp1));
                 reports.push((rig.now + lag, arm, rig.now));
             }
         }

@@ -6,6 +6,8 @@ mod ordering;
 
 use std::time::Duration;
 
+use rand::SeedableRng;
+
 use super::*;
 
 const START: Time = Time(1_800_000_000_000);
@@ -24,7 +26,8 @@ const KINDS: [RewardKind; 4] =
 struct Rig {
     experiment: Experiment,
     learner: Learner,
-    chance: Chance,
+    rng: Generator,
+    scratch: Scratch,
     now: Time,
 }
 
@@ -35,7 +38,13 @@ impl Rig {
         let definition = Definition::new(&names, &toml::from_str(options).unwrap()).unwrap();
         let experiment = Experiment::new("test", definition, START).unwrap();
         let learner = Learner::new(&experiment, Evidence::default(), START);
-        Rig { experiment, learner, chance: Chance::seeded(1), now: START }
+        Rig {
+            experiment,
+            learner,
+            rng: Generator::seed_from_u64(1),
+            scratch: Scratch::default(),
+            now: START,
+        }
     }
 
     /// Applies an edit as the engine does.
@@ -49,37 +58,35 @@ impl Rig {
     }
 
     fn add(&mut self, arm: usize, slot: u8, at: Time, tally: Tally) {
-        let key = Key::Trial { arm: self.experiment.arms()[arm].id, slot, at };
+        let key = CellKey::decisions(self.experiment.arms()[arm].id, slot, at);
         self.learner.add(key, &tally, self.now);
-        self.learner.add(Key::Lag(LagBin::of(self.now.since(at))), &tally, self.now);
+        self.learner.add(CellKey::Lag(LagBin::of(self.now.since(at))), &tally, self.now);
     }
 
     /// Decisions made now, of which `wins` earn 1 at once and the others 0.
     fn train(&mut self, arm: usize, wins: u64, decisions: u64) {
+        let history = History::Rate { trials: decisions, successes: wins };
         let silent = self.experiment.settings().reward.silence_is_zero();
-        let rewards = if silent { wins } else { decisions };
-        self.add(
-            arm,
-            0,
-            self.now,
-            Tally { decisions, rewards, ..Tally::of_values(wins, 1.0, 0.0) },
-        );
+        let kind = if silent { RewardKind::Conversion } else { RewardKind::PassFail };
+        self.add(arm, 0, self.now, history.tally(kind).unwrap());
+    }
+
+    /// The arms of one decision, best first.
+    fn decide(&mut self, request: Request, waiting: u64) -> Vec<usize> {
+        let chooser = self.learner.refresh(self.now);
+        let picks = chooser.decide(request, |_| waiting, &mut self.rng, &mut self.scratch);
+        picks.iter().map(|pick| pick.arm).collect()
     }
 
     /// How often each arm is first in `count` decisions from one snapshot.
     fn shares(&mut self, eligible: Option<&[usize]>, count: usize) -> Vec<u64> {
         let chooser = self.learner.refresh(self.now);
-        let (mut served, mut out) = (vec![0; self.experiment.arms().len()], Vec::new());
+        let mut served = vec![0; self.experiment.arms().len()];
         for _ in 0..count {
-            chooser.choose(
-                eligible,
-                1,
-                Method::MpTs,
-                |arm| served[arm],
-                &mut self.chance,
-                &mut out,
-            );
-            served[out[0]] += 1;
+            let request = Request { eligible, ..Request::ONE };
+            let picks =
+                chooser.decide(request, |arm| served[arm], &mut self.rng, &mut self.scratch);
+            served[picks[0].arm] += 1;
         }
         served
     }

@@ -3,18 +3,22 @@ use proptest::prelude::*;
 use super::*;
 
 /// Decisions at any age up to years, with whole-numbered rewards so that sums are exact.
-fn events() -> impl Strategy<Value = Vec<(Key, Tally)>> {
+fn events() -> impl Strategy<Value = Vec<(CellKey, Tally)>> {
     let event = (0..3u64, 0..2u8, 0..36u32, any::<u64>(), 0..100u8).prop_map(
         |(arm, slot, bits, age, value)| {
-            let key = Key::Trial { arm: ArmId(arm), slot, at: Time(START.0 - age % (1 << bits)) };
-            (key, if value < 50 { Tally::of_decisions(1) } else { Tally::of_reward(value.into()) })
+            let key = CellKey::decisions(ArmId(arm), slot, Time(START.0 - age % (1 << bits)));
+            let earlier = (value % 3 == 0).then_some(7.0);
+            match value {
+                0..50 => vec![(key, Tally::of_decisions(1))],
+                _ => reward_deltas(key, RewardKind::Revenue, value.into(), earlier).collect(),
+            }
         },
     );
-    prop::collection::vec(event, 0..60)
+    prop::collection::vec(event, 0..30).prop_map(|events| events.concat())
 }
 
 /// Adds each event at its own time, merging buckets as it goes.
-fn gather(events: &[(Key, Tally)], pace: u64, mut now: Time) -> Evidence {
+fn gather(events: &[(CellKey, Tally)], pace: u64, mut now: Time) -> Evidence {
     let mut evidence = Evidence::default();
     for (key, tally) in events {
         now.0 += pace;
@@ -42,8 +46,8 @@ proptest! {
         let (ours, theirs) = shuffled.split_at(split.index(shuffled.len() + 1));
         let mut merged = gather(ours, pace, START);
         for (arm, cells) in cells(gather(theirs, pace / 2, START), now) {
-            for Cell { start, slot, tally } in cells {
-                merged.add(Key::Trial { arm, slot, at: start }, &tally, now);
+            for Cell { start, slot, magnitude, tally } in cells {
+                merged.add(CellKey::Trial { arm, slot, at: start, magnitude }, &tally, now);
             }
         }
         prop_assert_eq!(cells(merged, now), cells(gather(&events, 0, START), now));
@@ -73,11 +77,20 @@ fn counts_that_merged_elsewhere_can_still_be_taken_back() {
     let (arm, mut evidence) = (ArmId(1), Evidence::default());
     let times: Vec<Time> = (0..100).map(|step| Time(START.0 + 40 * step)).collect();
     for &at in &times {
-        evidence.add(Key::Trial { arm, slot: 0, at }, &Tally::of_decisions(10), at);
+        evidence.add(CellKey::decisions(arm, 0, at), &Tally::of_decisions(10), at);
     }
     let now = START + Duration::from_secs(60);
     for at in times.iter().map(|at| Bucket::of(*at, now).start) {
-        evidence.subtract(Key::Trial { arm, slot: 0, at }, &Tally::of_decisions(10), now);
+        evidence.add(CellKey::decisions(arm, 0, at), &-Tally::of_decisions(10), now);
     }
-    assert_eq!(evidence.arms[&arm].total(), Tally::default());
+    assert_eq!(cells(evidence, now), [(arm, Vec::new())]);
+}
+
+#[test]
+fn two_orders_for_one_decision_are_one_value() {
+    let key = CellKey::decisions(ArmId(1), 0, START);
+    let order = |value, earlier| reward_deltas(key, RewardKind::Revenue, value, earlier);
+    let two: Vec<_> = order(5.0, None).chain(order(500.0, Some(5.0))).collect();
+    let one: Vec<_> = order(505.0, None).collect();
+    assert_eq!(gather(&two, 0, START), gather(&one, 0, START));
 }

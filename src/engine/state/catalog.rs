@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::bandit::{
-    ArmId, Chooser, Definition, Evidence, Experiment, ExperimentId, Generation, Invalid, Key,
+    ArmId, CellKey, Chooser, Definition, Evidence, Experiment, ExperimentId, Generation, Invalid,
     Learner, Notice, Source, Time, limits,
 };
 use crate::engine::{Definitions, Error};
@@ -153,11 +153,7 @@ impl Catalog {
     }
 
     pub(super) fn subtract(&mut self, (field, tally): &Addend, now: Time) {
-        match self.home(field, now) {
-            Some(Home::Active(learner)) => learner.subtract(field.key, tally, now),
-            Some(Home::Dormant(evidence)) => evidence.subtract(field.key, tally, now),
-            None => {}
-        }
+        self.add(&(*field, -*tally), now);
     }
 
     /// Frees removed arms whose decisions have expired, and what is left of deleted experiments.
@@ -200,7 +196,7 @@ impl Catalog {
                 ..Experiment::new(name, definition.clone(), now).ok()?
             },
         };
-        experiment.define_from_file(definition);
+        experiment.define_from_file(definition, now);
         Some(Arc::new(experiment))
     }
 
@@ -243,7 +239,7 @@ impl Catalog {
 
     /// Where a field's sums go; nowhere if its generation has passed.
     fn home(&mut self, Field { stream, key }: &Field, now: Time) -> Option<Home<'_>> {
-        let at = if let Key::Trial { at, .. } = key { *at } else { now };
+        let at = if let CellKey::Trial { at, .. } = key { *at } else { now };
         let generation = self.generation(stream.experiment).home_of(stream.generation, at)?;
         let stream = Stream { generation, ..*stream };
         match self.active.get_mut(&stream.experiment).filter(|active| active.stream == stream) {

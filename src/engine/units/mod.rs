@@ -13,6 +13,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
 use quick_cache::sync::Cache;
+use rand::SeedableRng;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
@@ -21,7 +22,7 @@ use super::inbox::Activity;
 use super::live::{Audience, Live};
 use super::report::check_id;
 use super::{Choice, Decision, Error, Shared};
-use crate::bandit::{Assignment, Chance, Method, Notice, Policy, Time};
+use crate::bandit::{self, Assignment, Generator, Scratch, Time};
 use crate::record::{Claim, Ticket, UnitKey};
 pub use desk::{Desk, UnitMap};
 
@@ -35,7 +36,7 @@ const WAIT_FOR_DISK: Duration = Duration::from_millis(250);
 const WAIT_PER_ITEM: Duration = Duration::from_micros(50);
 
 thread_local! {
-    static SCRATCH: RefCell<(Chance, Vec<usize>)> = RefCell::new((Chance::seeded(0), Vec::new()));
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
 }
 
 pub struct Units {
@@ -189,16 +190,11 @@ impl Search {
     /// The chance comes from the unit, so that pods that cannot ask each other tend to agree.
     fn draw(&self, before: Option<Ticket>) -> usize {
         let Search { live, audience, .. } = self;
-        if live.experiment.settings().policy == Policy::Split {
-            live.counters.notice(Notice::Restricted, u64::from(audience.is_some()));
-            return self.assignment.split(&live.experiment, &live.members(audience));
-        }
-        let arm = SCRATCH.with_borrow_mut(|(chance, arms)| {
-            let round = before.map_or(live.experiment.generation.0, |ticket| ticket.issued.0);
-            chance.reseed(self.assignment.seed(round));
-            live.draw(audience, 1, Method::MpTs, chance, arms);
-            arms[0]
-        });
+        let round = before.map_or(live.experiment.generation.0, |ticket| ticket.issued.0);
+        let mut rng = Generator::seed_from_u64(self.assignment.seed(round));
+        let (eligible, unit) = (audience.as_deref(), Some(&self.assignment));
+        let request = bandit::Request { eligible, unit, ..bandit::Request::ONE };
+        let arm = SCRATCH.with_borrow_mut(|scratch| live.decide(request, &mut rng, scratch)[0].arm);
         live.counters.count(Row::Proposed, arm);
         arm
     }

@@ -7,7 +7,7 @@ use tokio::runtime::Handle;
 
 use super::Writer;
 use super::sync::Identity;
-use crate::bandit::{Key, Notice, Reward, Time};
+use crate::bandit::{CellKey, Notice, Reward, Time};
 use crate::engine::inbox::ReportCall;
 use crate::engine::report::Submission;
 use crate::engine::{Error, Outcome};
@@ -146,7 +146,7 @@ impl Writer {
         if self.has_passed(&ticket) {
             (Outcome::Expired, None)
         } else if report.received > ticket.deadline || forgotten {
-            let late = Field { stream: ticket.stream, key: Key::Notice(Notice::LateReward) };
+            let late = Field { stream: ticket.stream, key: CellKey::Notice(Notice::LateReward) };
             let is_lost = !is_silence && !self.state.seen.contains(&report);
             group.events.counts.extend(is_lost.then_some((late, 1)));
             (Outcome::Expired, None)

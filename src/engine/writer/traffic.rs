@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Writer;
-use crate::bandit::{Generation, Key, Notice};
+use crate::bandit::{CellKey, Generation, Notice};
 use crate::engine::counters::{Collected, Row};
 use crate::engine::inbox::Activity;
 use crate::engine::live::{Directory, Live};
@@ -123,15 +123,15 @@ fn count(live: &Live, collected: &Collected, counts: &mut Vec<Count>, stats: &mu
     for &(row, position, count) in &collected.decisions {
         let arm = live.experiment.arms()[position].id;
         let key = match row {
-            Row::Slot(slot) => Key::Trial { arm, slot, at: collected.since },
-            Row::Pinned => Key::Pinned { arm },
+            Row::Slot(slot) => CellKey::decisions(arm, slot, collected.since),
+            Row::Pinned => CellKey::Pinned { arm },
             Row::Proposed => continue,
         };
         counts.push((field(key), count));
         stats.decisions(live, Some(position), count);
     }
     for &(notice, count) in collected.notices.iter().filter(|(_, count)| *count > 0) {
-        counts.push((field(Key::Notice(notice)), count));
+        counts.push((field(CellKey::Notice(notice)), count));
         if notice == Notice::UnknownArm {
             stats.unknown_arms(live, count);
         }

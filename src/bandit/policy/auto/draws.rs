@@ -1,10 +1,9 @@
 //! What a decision under `auto` reads: one normal for each arm.
 
 use super::Auto;
-use crate::bandit::Chance;
 use crate::bandit::fit::Sums;
 use crate::bandit::policy::{position, positions};
-use crate::bandit::sampling::{Among, Normals};
+use crate::bandit::sampling::{Among, Generator, Normals, Scores};
 
 /// An arm's hope is halved once this share of its trials has been served on top, unseen.
 const PATIENCE: f64 = 0.5;
@@ -27,8 +26,8 @@ impl Draws {
         hope.mean
     }
 
-    pub fn score(&self, among: Among, chance: &mut Chance) {
-        self.normals.draw(among, chance);
+    pub fn score(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
+        self.normals.draw(among, rng, scores);
     }
 
     /// A narrow draw would give one hopeful arm a whole batch. So if one of the `winners` has had
@@ -40,12 +39,12 @@ impl Draws {
         among: Among,
         means: &[f64],
         waiting: impl Fn(usize) -> u64,
-        chance: &mut Chance,
+        scores: &mut Scores,
     ) -> bool {
         let spent = |arm: usize| waiting(arm) as f64 / f64::from(self.patience[arm]);
         let is_due = winners.iter().any(|&index| spent(position(among, index)) > 0.1);
         if is_due {
-            for (score, arm) in chance.scores().iter_mut().zip(positions(among, means.len())) {
+            for (score, arm) in scores.values().iter_mut().zip(positions(among, means.len())) {
                 *score = means[arm] + (*score - means[arm]) / (1.0 + spent(arm));
             }
         }

@@ -51,7 +51,8 @@ impl Auto {
             RewardKind::Score => Reading::scores(arms, pool, settings.minimize),
         };
         // What a stated prior says beyond the uniform one.
-        let [passes, fails] = settings.prior.map(|shape| (shape - 1.0).max(0.0));
+        let [passes, fails] =
+            settings.prior.unwrap_or_default().map(|shape| (shape - 1.0).max(0.0));
         let stated = Counts { trials: passes + fails, sum: passes };
         let orders = || Track::fit(trials, Reading::orders(arms), Counts::default());
         let sum = |term: fn(&Sums) -> f64| arms.iter().map(term).sum::<f64>() + 1.0;

@@ -1,26 +1,45 @@
-//! The largest scores, with ties broken at random.
+//! One score for each arm, and the choice of the largest, with ties broken at random.
 
 use std::cmp::Reverse;
 
 use multiversion::multiversion;
 use rand::RngExt;
 
-use super::Chance;
+use super::noise::Generator;
 
-impl Chance {
+/// It keeps its memory from one decision to the next.
+#[derive(Debug, Clone, Default)]
+pub struct Scores {
+    pub(super) scores: Vec<f64>,
+    heights: Vec<i64>,
+    ranking: Vec<usize>,
+}
+
+impl Scores {
+    /// The scores of the last draw, to read or adjust.
+    pub fn values(&mut self) -> &mut [f64] {
+        &mut self.scores
+    }
+
+    /// For scores that are computed rather than drawn.
+    pub fn set(&mut self, scores: impl IntoIterator<Item = f64>) {
+        self.scores.clear();
+        self.scores.extend(scores);
+    }
+
     /// The index of the largest score; 0 if there are none.
-    pub fn best(&mut self) -> usize {
+    pub fn best(&self, rng: &mut Generator) -> usize {
         let Peak { height, ties, index } = peak(&self.scores);
         if ties <= 1 {
             return index;
         }
         let mut tied = (0..self.scores.len()).filter(|&i| order(self.scores[i]) == height);
-        tied.nth(self.rng.random_range(0..ties)).unwrap_or(index)
+        tied.nth(rng.random_range(0..ties)).unwrap_or(index)
     }
 
     /// The indices of the `k` largest scores, or of all if there are fewer, largest first.
-    pub fn top(&mut self, k: usize) -> &[usize] {
-        let Self { rng, scores, ranking, heights, .. } = self;
+    pub fn top(&mut self, k: usize, rng: &mut Generator) -> &[usize] {
+        let Self { scores, ranking, heights } = self;
         let k = k.min(scores.len());
         if k == 0 {
             return &[];
