@@ -12,7 +12,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
     // The replies are also what `banditctl -o json` prints.
     tonic_prost_build::configure()
-        .codec_path("crate::codec::Codec")
         .btree_map(".")
         .bytes(".")
         .type_attribute(".", "#[derive(serde::Serialize)]")

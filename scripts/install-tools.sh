@@ -33,7 +33,7 @@ conda_create() {
 from_conda() {
   # The system's Python and Node will do, if it has them.
   local runtimes=()
-  python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null || runtimes+=(python)
+  python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || runtimes+=(python)
   has npm || runtimes+=(nodejs)
   ((${#runtimes[@]} == 0)) || conda_create "$TOOLS/runtimes" "${runtimes[@]}"
   conda_create "$TOOLS/conda" "$@"
@@ -79,7 +79,7 @@ if [[ $conda ]]; then
 fi
 need "Install micromamba, mamba or conda and run this again" valkey-server valkey-cli \
   valkey-benchmark redis7-server kube-apiserver kubectl helm etcd buf shellcheck selene grpcurl \
-  python3 npm
+  python3 npm curl
 
 if has apt-get; then
   # prometheus is there for promtool. Left to itself, apt picks too old a protobuf for Go.
@@ -88,9 +88,11 @@ if has apt-get; then
 fi
 need "Run this on Debian or Ubuntu" promtool h2load go gofmt protoc-gen-go protoc-gen-go-grpc
 
-once from_pypi grpcio==1.86.1 grpcio-tools==1.86.1 ruff==0.17.8 mypy==2.5.0 mypy-protobuf==5.1.0 \
-  types-grpcio==1.85.0.20261028
+once from_pypi ruff==0.17.8 mypy==2.5.0 pytest==9.2.0 hatchling==1.33.0 httptools==0.9.0 \
+  openfeature-sdk==0.11.0 openfeature-provider-ofrep==0.3.0 grpcio==1.86.1 grpcio-tools==1.86.1
 
-if [[ ! examples/node/node_modules/.package-lock.json -nt examples/node/package-lock.json ]]; then
-  npm --prefix examples/node ci --ignore-scripts --no-audit --no-fund >&2
-fi
+for folder in clients/node tests/clients; do
+  if [[ ! $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]]; then
+    npm --prefix "$folder" ci --ignore-scripts --no-audit --no-fund >&2
+  fi
+done

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | [`app`] | Wires the parts; owns every task, readiness and the drain |
 //! | [`net`] | Listeners, TLS, limits on connections and memory; takes a request to its face |
-//! | [`grpc`] | The gRPC face: decodes, calls [`api`], encodes |
+//! | [`grpc`], [`http`] | The two faces: each decodes, calls [`api`] and encodes |
 //! | [`api`] | What callers may ask and what they are told; knows no transport |
 //! | [`ops`] | Probes and metrics over HTTP |
 //! | [`experiments_file`] | Reads the TOML that defines experiments |
@@ -22,11 +22,11 @@
 pub mod api;
 pub mod app;
 pub mod bandit;
-mod codec;
 pub mod engine;
 pub mod experiments_file;
 pub mod fleet;
 pub mod grpc;
+pub mod http;
 pub mod net;
 pub mod ops;
 pub mod proto;

@@ -7,6 +7,10 @@ tonic::include_proto!("bandit.v1");
 /// The protos as a `FileDescriptorSet`, for reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
 
+/// The path of an RPC is one of these, followed by the RPC's name.
+pub const BANDIT_PATH: &str = "/bandit.v1.BanditService/";
+pub const ADMIN_PATH: &str = "/bandit.v1.AdminService/";
+
 /// The largest request to `BanditService`. It has room for 10,000 eligible arms, or a batch of
 /// 1,000, with every name and id at its longest.
 pub const APPLICATION_MESSAGE_BYTES: usize = 4 << 20;

@@ -7,8 +7,7 @@ import argparse
 import json
 import random
 
-from bandit.v1 import bandit_pb2 as pb
-from client import connect, report
+import banditd
 
 
 def arm_and_rate(text: str) -> tuple[str, float]:
@@ -23,14 +22,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=2000)
     args = parser.parse_args()
 
-    bandit, rates = connect(), dict(args.rates)
+    bandit, rates = banditd.Client(timeout=10), dict(args.rates)
     counts: dict[str, dict[str, int]] = {}
     for _ in range(args.rounds):
-        request = pb.ChooseRequest(experiment=args.experiment)
-        decision = bandit.Choose(request, timeout=10).decision
+        decision = bandit.choose(args.experiment, fallback="")
+        if decision.is_fallback:
+            raise SystemExit(1)  # the cause has been logged
         converted = random.random() < rates.get(decision.arm, 0)
         if converted:  # silence counts as 0
-            report(bandit, decision.id, 1)
+            bandit.report(decision.id, 1)
+            bandit.flush()  # so that the next visitor already benefits
         count = counts.setdefault(decision.arm, {"decisions": 0, "rewards": 0})
         count["decisions"] += 1
         count["rewards"] += converted

@@ -8,6 +8,16 @@ use subtle::ConstantTimeEq;
 
 use super::error::{Code, Error};
 
+const NO_TOKEN: &str = "a token is needed, as the header `authorization: Bearer TOKEN`";
+
+/// Someone who may make a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    /// It has shown no valid token, but the service asks for none.
+    Anonymous,
+    Authenticated,
+}
+
 /// The accepted tokens. A list is empty when its file was not given.
 ///
 /// Each check takes the value of the caller's `authorization` header.
@@ -29,25 +39,27 @@ impl Tokens {
     }
 
     /// An operator may do what an application may: `banditctl choose` has only the one token.
-    pub fn check_application(&self, authorization: Option<&[u8]>) -> Result<(), Error> {
-        if self.application.is_empty() {
-            return Ok(());
+    pub fn check_application(&self, authorization: Option<&[u8]>) -> Result<Caller, Error> {
+        let is_known = |token| is_among(token, &self.application) || is_among(token, &self.admin);
+        match bearer(authorization) {
+            Some(token) if is_known(token) => Ok(Caller::Authenticated),
+            _ if self.application.is_empty() => Ok(Caller::Anonymous),
+            Some(_) => Err(unauthenticated("the bearer token is wrong")),
+            None => Err(unauthenticated(NO_TOKEN)),
         }
-        let token = bearer(authorization)?;
-        if is_among(token, &self.application) || is_among(token, &self.admin) {
-            return Ok(());
-        }
-        Err(unauthenticated("the bearer token is wrong"))
     }
 
-    pub fn check_admin(&self, authorization: Option<&[u8]>) -> Result<(), Error> {
-        let refusal = match (self.application.is_empty(), self.admin.is_empty()) {
-            (true, true) => return Ok(()),
-            (false, true) => {
+    pub fn check_admin(&self, authorization: Option<&[u8]>) -> Result<Caller, Error> {
+        let refusal = match bearer(authorization) {
+            Some(token) if is_among(token, &self.admin) => return Ok(Caller::Authenticated),
+            _ if self.admin.is_empty() && self.application.is_empty() => {
+                return Ok(Caller::Anonymous);
+            }
+            _ if self.admin.is_empty() => {
                 "the admin service is closed: banditd has --token-file but no --admin-token-file"
             }
-            _ if is_among(bearer(authorization)?, &self.admin) => return Ok(()),
-            _ => "the bearer token is not one from banditd's --admin-token-file",
+            Some(_) => "the bearer token is not one from banditd's --admin-token-file",
+            None => NO_TOKEN,
         };
         Err(unauthenticated(refusal))
     }
@@ -70,12 +82,10 @@ fn read_file(path: &Path) -> anyhow::Result<Vec<String>> {
     Ok(tokens)
 }
 
-fn bearer(authorization: Option<&[u8]>) -> Result<&[u8], Error> {
+fn bearer(authorization: Option<&[u8]>) -> Option<&[u8]> {
     const SCHEME: &[u8] = b"bearer ";
-    match authorization.and_then(|value| value.split_at_checked(SCHEME.len())) {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case(SCHEME) => Ok(token.trim_ascii()),
-        _ => Err(unauthenticated("a token is needed, as the header `authorization: Bearer TOKEN`")),
-    }
+    let (scheme, token) = authorization?.split_at_checked(SCHEME.len())?;
+    scheme.eq_ignore_ascii_case(SCHEME).then_some(token.trim_ascii())
 }
 
 fn unauthenticated(message: &str) -> Error {

@@ -2,7 +2,7 @@
 
 use tracing::info;
 
-use super::error::{Code, Error};
+use super::error::Error;
 use super::{edit, inspect, settings};
 use crate::bandit::{Definition, Edit, Options, Source};
 use crate::engine::{Engine, FleetStatus, Reach, Summary};
@@ -68,8 +68,7 @@ impl Admin {
         request: proto::InspectRequest,
     ) -> Result<proto::InspectResponse, Error> {
         let reading = self.engine.read(vec![request.name.clone()]).await?.pop();
-        let reading =
-            reading.ok_or_else(|| Error::new(Code::Internal, "the engine gave no reading"))?;
+        let reading = reading.ok_or_else(|| Error::internal("the engine gave no reading"))?;
         Ok(inspect::answer(&request, &reading, self.engine.now()))
     }
 

@@ -28,7 +28,7 @@ impl Bandit {
         Ok(proto::ChooseResponse { decision: Some(choice.made().await.into()) })
     }
 
-    pub async fn choose_top_k(
+    pub fn choose_top_k(
         &self,
         request: &proto::ChooseTopKRequest,
     ) -> Result<proto::ChooseTopKResponse, Error> {

@@ -27,6 +27,14 @@ impl Error {
         Error::new(Code::Unavailable, message)
     }
 
+    pub fn internal(cause: impl ToString) -> Error {
+        Error::new(Code::Internal, cause.to_string())
+    }
+
+    pub fn no_such_method() -> Error {
+        Error::new(Code::Unimplemented, "banditd has no such method")
+    }
+
     /// The request is over a limit of that many bytes.
     pub fn too_large(limit: usize) -> Error {
         let message = format!("the request is larger than the limit of {} MiB", limit >> 20);

@@ -19,7 +19,7 @@ const EXAMPLE: &str =
 #[derive(Parser)]
 #[command(name = "banditd", version, after_help = EXAMPLE, max_term_width = 100)]
 pub struct Flags {
-    /// Where to serve gRPC: HOST:PORT or unix:PATH. May be repeated
+    /// Where to serve gRPC and HTTP: HOST:PORT or unix:PATH. May be repeated
     #[arg(long, env = "BANDITD_LISTEN", value_name = "ADDR", value_delimiter = ',')]
     #[arg(default_value = "127.0.0.1:50051")]
     pub(super) listen: Vec<Address>,

@@ -16,6 +16,7 @@ use tracing::info;
 pub use flags::Flags;
 use reload::ExperimentsFile;
 
+use crate::api::Api;
 use crate::engine::{self, Clock, Engine};
 use crate::net;
 use crate::ops::{self, Metrics};
@@ -58,7 +59,8 @@ async fn serve(
 ) -> anyhow::Result<()> {
     let metrics = Arc::new(Metrics::new(engine.clone()));
     let _polling = file.map(|file| file.poll(engine.clone(), metrics.clone())).transpose()?;
-    let server = net::Server::start(listen, engine, metrics.clone()).await?;
+    let api = Api::new(engine, metrics.clone());
+    let server = net::Server::start(listen, api, metrics.clone()).await?;
     let ops = ops_address.map(|address| ops::Server::start(address, metrics)).transpose()?;
     info!(version = env!("CARGO_PKG_VERSION"), "ready");
 

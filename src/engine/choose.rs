@@ -57,6 +57,11 @@ impl Engine {
 }
 
 impl Decider<'_> {
+    /// An experiment that this pod serves.
+    pub fn experiment(&self, name: &str) -> Result<&Arc<crate::bandit::Experiment>, Error> {
+        Ok(&self.open(name, &[])?.0.experiment)
+    }
+
     /// An empty `unit` is none.
     pub fn choose(
         &self,

@@ -1,24 +1,28 @@
 //! The bodies of requests and responses, charged to their call's memory permit.
 
+use std::io::Read;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use http::{Request, Response};
-use http_body_util::{BodyExt, Full};
+use flate2::read::GzDecoder;
+use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame, Incoming};
+use hyper::header::{EXPECT, HeaderValue};
+use hyper::{Request, Version};
 use tonic::Status;
 use tonic::body::Body;
 
 use super::budget::Permit;
 use crate::api::{Code, Error};
+use crate::grpc::unary::PREFIX_BYTES;
 
 /// About what a waiting call holds beside its message: headers, futures and HTTP/2 state.
 const CALL_BYTES: usize = 4 << 10;
-/// The flag and length that gRPC puts before a message.
-const PREFIX_BYTES: usize = 5;
-/// No gzip stream unpacks to more than this many times its size.
-const GZIP_RATIO: usize = 1032;
+const CUT_SHORT: &str = "the request was cut short";
+/// How long the rest of a refused body is read and thrown away.
+const LINGER: Duration = Duration::from_secs(1);
 
 /// Waits for the whole of a body that holds at most `limit` bytes of message.
 pub async fn receive(
@@ -27,10 +31,13 @@ pub async fn receive(
     permit: &mut Permit,
 ) -> Result<Bytes, Error> {
     permit.grow(CALL_BYTES)?;
+    if request.body().size_hint().lower() > (limit + PREFIX_BYTES) as u64 {
+        return Err(Error::too_large(limit));
+    }
     // Copied, because even a short frame would keep its whole read buffer alive.
     let mut received = Vec::new();
     while let Some(frame) = request.body_mut().frame().await {
-        let frame = frame.map_err(|_| Error::new(Code::Cancelled, "the request was cut short"))?;
+        let frame = frame.map_err(|_| Error::new(Code::Aborted, CUT_SHORT))?;
         let Some(data) = frame.data_ref() else { continue };
         if received.len() + data.len() > limit + PREFIX_BYTES {
             return Err(Error::too_large(limit));
@@ -38,14 +45,41 @@ pub async fn receive(
         permit.grow(data.len())?;
         received.extend_from_slice(data);
     }
-    if is_compressed(request) {
-        permit.grow(limit.min(received.len() * GZIP_RATIO))?;
-    }
     Ok(received.into())
 }
 
-fn is_compressed<B>(request: &Request<B>) -> bool {
-    request.headers().get("grpc-encoding").is_some_and(|encoding| encoding == "gzip")
+/// Unpacks a message into at most `limit` bytes.
+pub fn decompress(
+    message: Bytes,
+    encoding: &HeaderValue,
+    limit: usize,
+    permit: &mut Permit,
+) -> Result<Bytes, Error> {
+    match encoding.as_bytes() {
+        b"identity" => Ok(message),
+        b"gzip" => {
+            let mut unpacked = Vec::new();
+            let read =
+                GzDecoder::new(&message[..]).take(limit as u64 + 1).read_to_end(&mut unpacked);
+            read.map_err(|cause| Error::invalid(format!("the request is not gzip: {cause}")))?;
+            if unpacked.len() > limit {
+                return Err(Error::too_large(limit));
+            }
+            permit.grow(unpacked.len())?;
+            Ok(unpacked.into())
+        }
+        _ => Err(Error::new(Code::Unimplemented, "the only compression that is read is gzip")),
+    }
+}
+
+/// Lets a client of HTTP/1.1 finish sending a request that has been refused. Most read no
+/// response until then, so closing the connection would show them a broken pipe and not the cause.
+pub async fn discard(request: &mut Request<Incoming>) {
+    if request.version() == Version::HTTP_2 || request.headers().contains_key(EXPECT) {
+        return;
+    }
+    let rest = async { while let Some(Ok(_)) = request.body_mut().frame().await {} };
+    tokio::time::timeout(LINGER, rest).await.ok();
 }
 
 /// Passes a body on as it arrives. Each frame of it counts as progress.
@@ -56,23 +90,7 @@ pub fn stream(body: Incoming, mut permit: Permit) -> Body {
         frame
     });
     // tonic would take a cancelled stream for one that is complete.
-    Body::new(body.map_err(|_| Status::aborted("the request was cut short")))
-}
-
-/// tonic encodes a response as its body is read. This reads it now, on the current thread.
-pub async fn encode_now(response: Response<Body>) -> Result<Response<Body>, Error> {
-    if response.body().is_end_stream() {
-        return Ok(response);
-    }
-    let (head, body) = response.into_parts();
-    let whole = body.collect().await?;
-    let trailers = whole.trailers().cloned();
-    let body = Full::new(whole.to_bytes());
-    let body = match trailers {
-        Some(trailers) => Body::new(body.with_trailers(std::future::ready(Some(Ok(trailers))))),
-        None => Body::new(body),
-    };
-    Ok(Response::from_parts(head, body))
+    Body::new(body.map_err(|_| Status::aborted(CUT_SHORT)))
 }
 
 /// A response's body. Each piece of it is charged for until it has been sent.

@@ -5,14 +5,12 @@
 //! budget is spent, only connections that hold more than a small share are refused, so a stalled
 //! client cannot take the service from the others.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::time::Sleep;
+use tokio::sync::Notify;
 
 use crate::api::Error;
 
@@ -32,7 +30,8 @@ impl Budget {
     }
 
     pub fn account(self: &Arc<Self>) -> Arc<Account> {
-        Arc::new(Account { budget: self.clone(), held: 0.into(), progress: 0.into() })
+        let (held, progress) = (0.into(), 0.into());
+        Arc::new(Account { budget: self.clone(), held, progress, busy: Notify::new() })
     }
 }
 
@@ -42,11 +41,29 @@ pub struct Account {
     held: AtomicUsize,
     /// Rises whenever a call ends or a stream moves on.
     progress: AtomicU64,
+    /// Signalled when `held` rises from zero, so that an idle connection needs no timer.
+    busy: Notify,
 }
 
 impl Account {
     pub fn permit(self: &Arc<Self>) -> Permit {
         Permit { account: self.clone(), bytes: 0 }
+    }
+
+    /// Returns once the connection has held memory and made no progress for the stall timeout.
+    pub async fn stalled(&self) {
+        loop {
+            // Read first: a call that ends in between must count as progress.
+            let progress = self.progress.load(Relaxed);
+            if self.held.load(Relaxed) == 0 {
+                self.busy.notified().await;
+                continue;
+            }
+            tokio::time::sleep(self.budget.stall_timeout).await;
+            if self.progress.load(Relaxed) == progress {
+                return;
+            }
+        }
     }
 }
 
@@ -73,9 +90,14 @@ impl Permit {
 
     /// Records what the call now holds, when it is too late to refuse.
     pub fn resize(&mut self, bytes: usize) {
+        if bytes == self.bytes {
+            return;
+        }
         // Atomic addition wraps, so this subtracts too.
         let change = bytes.wrapping_sub(self.bytes);
-        self.account.held.fetch_add(change, Relaxed);
+        if self.account.held.fetch_add(change, Relaxed) == 0 {
+            self.account.busy.notify_one();
+        }
         self.account.budget.held.fetch_add(change, Relaxed);
         self.bytes = bytes;
     }
@@ -88,7 +110,7 @@ impl Permit {
         new
     }
 
-    /// Shows the [`Watchdog`] that a long call is still moving.
+    /// Keeps a long call that is still moving from being taken for a stalled one.
     pub fn record_progress(&self) {
         self.account.progress.fetch_add(1, Relaxed);
     }
@@ -101,42 +123,11 @@ impl Drop for Permit {
     }
 }
 
-/// Notices a connection that holds permits and makes no progress. An idle one has no timer.
-pub struct Watchdog {
-    account: Arc<Account>,
-    /// A timer, and the account's progress when it was set.
-    alarm: Option<(Pin<Box<Sleep>>, u64)>,
-}
-
-impl Watchdog {
-    pub fn new(account: Arc<Account>) -> Watchdog {
-        Watchdog { account, alarm: None }
-    }
-
-    /// Must be polled whenever the connection has started a call.
-    pub fn poll_stalled(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Account { budget, held, progress } = &*self.account;
-        loop {
-            if let Some((timer, progress_then)) = &mut self.alarm {
-                ready!(timer.as_mut().poll(cx));
-                if progress.load(Relaxed) == *progress_then {
-                    return Poll::Ready(());
-                }
-                self.alarm = None;
-            }
-            // Read first: a call that ends in between must count as progress.
-            let progress_now = progress.load(Relaxed);
-            if held.load(Relaxed) == 0 {
-                return Poll::Pending;
-            }
-            self.alarm = Some((Box::pin(tokio::time::sleep(budget.stall_timeout)), progress_now));
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use std::future::poll_fn;
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
 
     use super::*;
 
@@ -160,19 +151,21 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn only_a_connection_that_finishes_nothing_is_stalled() {
+    async fn only_a_connection_that_holds_memory_and_makes_no_progress_is_stalled() {
         let account = Budget::new(1 << 20, STALL_TIMEOUT).account();
-        let mut watchdog = Watchdog::new(account.clone());
-        let mut stalled = async || poll_fn(|cx| Poll::Ready(watchdog.poll_stalled(cx))).await;
+        let mut stalled = pin!(account.stalled());
+        let mut stalls_after = async |wait| {
+            tokio::time::sleep(wait).await;
+            (&mut stalled).now_or_never().is_some()
+        };
+        assert!(!stalls_after(Duration::ZERO).await);
+        assert!(!stalls_after(2 * STALL_TIMEOUT).await);
+
         let mut stuck = account.permit();
         stuck.grow(1).unwrap();
-        assert!(stalled().await.is_pending());
-
+        assert!(!stalls_after(Duration::ZERO).await);
         drop(account.permit());
-        tokio::time::sleep(2 * STALL_TIMEOUT).await;
-        assert!(stalled().await.is_pending());
-
-        tokio::time::sleep(2 * STALL_TIMEOUT).await;
-        assert!(stalled().await.is_ready());
+        assert!(!stalls_after(2 * STALL_TIMEOUT).await);
+        assert!(stalls_after(2 * STALL_TIMEOUT).await);
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! A connection comes in through `listener`, `server` and `tls`, and `connection` serves it. For
 //! each request, `router` checks the token, has `body` receive it within the memory `budget`, and
-//! hands it to a face. Heavy batches take `turns`, and admin calls run on `admin_threads`.
+//! hands it to the face of its `protocol`. Heavy batches take `turns`, and admin calls run on
+//! `admin_threads`.
 
 mod address;
 mod admin_threads;
@@ -10,6 +11,7 @@ mod body;
 mod budget;
 mod connection;
 mod listener;
+mod protocol;
 mod router;
 mod server;
 mod tls;

@@ -3,22 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::AUTHORIZATION;
-use http::{HeaderValue, Request, Response};
-use http_body_util::Full;
+use bytes::Bytes;
 use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::{Request, Response};
 use tokio_util::sync::CancellationToken;
 use tonic::body::Body;
 
 use super::admin_threads::AdminThreads;
 use super::body::{self, Outgoing};
-use super::budget::{Account, Budget, Watchdog};
-use super::turns::{self, Turns};
-use crate::api::{self, Code, Error, Tokens};
-use crate::engine::Engine;
-use crate::grpc;
+use super::budget::{Account, Budget, Permit};
+use super::protocol::Protocol;
+use super::turns::Turns;
+use crate::api::{Api, Caller, Code, Error, Tokens};
+use crate::http::guard;
 use crate::ops::{Method, Metrics};
 use crate::proto::{ADMIN_MESSAGE_BYTES, APPLICATION_MESSAGE_BYTES};
+use crate::{grpc, http};
 
 const APPLICATION_BUDGET: usize = 32 << 20;
 const APPLICATION_STALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,7 +28,8 @@ const ADMIN_STALL_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What all connections share.
 pub struct Router {
-    grpc: grpc::Face,
+    api: Api,
+    standard: grpc::StandardServices,
     tokens: Tokens,
     pub metrics: Arc<Metrics>,
     application_budget: Arc<Budget>,
@@ -37,15 +39,14 @@ pub struct Router {
 
 impl Router {
     pub fn new(
-        engine: Engine,
+        api: Api,
         tokens: Tokens,
         metrics: Arc<Metrics>,
         draining: CancellationToken,
     ) -> anyhow::Result<Router> {
-        let bandit = api::Bandit::new(engine.clone(), metrics.clone());
-        let (admin, snapshots) = (api::Admin::new(engine.clone()), api::Snapshots::new(engine));
         Ok(Router {
-            grpc: grpc::Face::new(bandit, admin, snapshots, draining)?,
+            api,
+            standard: grpc::StandardServices::new(draining)?,
             tokens,
             metrics,
             application_budget: Budget::new(APPLICATION_BUDGET, APPLICATION_STALL_TIMEOUT),
@@ -53,109 +54,197 @@ impl Router {
             admin_threads: AdminThreads::new(),
         })
     }
+
+    /// Answers a request whose body has arrived.
+    async fn call(
+        &self,
+        protocol: &Protocol,
+        service: Service,
+        request: &Request<Incoming>,
+        body: Bytes,
+        mut permit: Permit,
+    ) -> Answer {
+        let message = match protocol.message(request.headers(), body)? {
+            (message, None) => message,
+            (message, Some(encoding)) => {
+                body::decompress(message, encoding, service.message_bytes(), &mut permit)?
+            }
+        };
+        let (api, path) = (&self.api, request.uri().path());
+        // Here and below, the other calls are boxed to keep the future of a gRPC decision small.
+        let response = match protocol {
+            Protocol::Grpc => grpc::unary::call(api, path, message).await,
+            Protocol::Http(http::Protocol::Connect(format)) => {
+                Box::pin(http::connect::call(api, path, *format, message)).await
+            }
+            Protocol::Http(http::Protocol::Ofrep { flag }) => {
+                Box::pin(http::ofrep::evaluate(api, flag.as_deref(), &message)).await
+            }
+        };
+        Ok(response?.map(|body| Outgoing::new(body, permit)))
+    }
 }
+
+type Answer = Result<Response<Outgoing>, Error>;
 
 /// The router as one connection sees it.
 pub struct Session {
     router: Arc<Router>,
+    /// Whether it came in through a listener on a loopback address.
+    on_loopback: bool,
     application: Arc<Account>,
     admin: Arc<Account>,
     batches: Turns,
 }
 
 impl Session {
-    pub fn new(router: Arc<Router>) -> Session {
+    pub fn new(router: Arc<Router>, on_loopback: bool) -> Session {
         let (application, admin) =
             (router.application_budget.account(), router.admin_budget.account());
-        Session { router, application, admin, batches: Turns::default() }
+        Session { router, on_loopback, application, admin, batches: Turns::default() }
     }
 
-    pub fn watchdogs(&self) -> [Watchdog; 2] {
-        [self.application.clone(), self.admin.clone()].map(Watchdog::new)
+    /// Returns once the client holds memory and has stopped sending or reading.
+    pub async fn stalled(&self) {
+        tokio::select! {
+            biased;
+            () = self.application.stalled() => {}
+            () = self.admin.stalled() => {}
+        }
     }
 
-    pub async fn answer(&self, request: Request<Incoming>) -> Response<Outgoing> {
-        let method = method(request.uri().path());
+    pub async fn answer(&self, mut request: Request<Incoming>) -> Response<Outgoing> {
+        let protocol = match Protocol::of(&request) {
+            Ok(protocol) => protocol,
+            Err(unsupported) => {
+                Box::pin(body::discard(&mut request)).await;
+                return self.respond(unsupported.refusal());
+            }
+        };
+        let method = protocol.method(request.uri().path());
         let call = method.map(|method| self.router.metrics.calls.begin(method));
-        let answered = match method {
-            // The rare calls are boxed, to keep the future of a decision small.
-            None => Box::pin(self.standard_call(request)).await,
-            Some(Method::Admin) => Box::pin(self.admin_call(request)).await,
-            Some(method) => self.application_call(method, request).await,
+        let answer = match method {
+            None => Box::pin(self.other_call(&protocol, request)).await,
+            Some(Method::Admin) => Box::pin(self.admin_call(&protocol, request)).await,
+            Some(method) => self.application_call(&protocol, method, request).await,
         };
         if let Some(call) = call {
-            call.end(answered.as_ref().map_or_else(|error| error.code, |_| Code::Ok));
+            call.end(answer.as_ref().map_or_else(|error| error.code, |_| Code::Ok));
         }
-        answered.unwrap_or_else(|error| self.uncharged(grpc::refusal(error)))
+        answer.unwrap_or_else(|error| self.respond(protocol.refusal(error)))
     }
 
     async fn application_call(
         &self,
+        protocol: &Protocol,
         method: Method,
         mut request: Request<Incoming>,
-    ) -> Result<Response<Outgoing>, Error> {
-        self.router.tokens.check_application(authorization(&request))?;
+    ) -> Answer {
         let mut permit = self.application.permit();
-        let body = body::receive(&mut request, APPLICATION_MESSAGE_BYTES, &mut permit).await?;
-        let request = request.map(|_| body);
-        let response = match method {
-            Method::ChooseBatch => {
-                let timeout = turns::timeout(request.headers());
-                Box::pin(self.batches.run(timeout, self.router.grpc.bandit(request))).await??
-            }
-            _ => self.router.grpc.bandit(request).await?,
-        };
-        Ok(response.map(|body| Outgoing::new(body, permit)))
+        let body = self.receive(protocol, Service::Bandit, &mut request, &mut permit).await?;
+        if method == Method::ChooseBatch {
+            let timeout = protocol.timeout(request.headers());
+            let call = self.router.call(protocol, Service::Bandit, &request, body, permit);
+            return Box::pin(self.batches.run(timeout, call)).await?;
+        }
+        self.router.call(protocol, Service::Bandit, &request, body, permit).await
     }
 
-    async fn admin_call(
-        &self,
-        mut request: Request<Incoming>,
-    ) -> Result<Response<Outgoing>, Error> {
-        self.router.tokens.check_admin(authorization(&request))?;
-        let (router, mut permit) = (self.router.clone(), self.admin.permit());
-        let streams = grpc::is_stream(request.uri().path());
-        let request = if streams {
-            request.map(|body| body::stream(body, self.admin.permit()))
-        } else {
-            let body = body::receive(&mut request, ADMIN_MESSAGE_BYTES, &mut permit).await?;
-            request.map(|_| Body::new(Full::new(body)))
-        };
+    async fn admin_call(&self, protocol: &Protocol, mut request: Request<Incoming>) -> Answer {
+        if matches!(protocol, Protocol::Grpc) && grpc::is_snapshot(request.uri().path()) {
+            return self.snapshot_call(request).await;
+        }
+        let mut permit = self.admin.permit();
+        let body = self.receive(protocol, Service::Admin, &mut request, &mut permit).await?;
+        let (router, protocol) = (self.router.clone(), protocol.clone());
         let call = async move {
             // The answers of the calls that went first may have spent the budget.
             permit.grow(0)?;
-            let response = router.grpc.admin(request).await?;
-            let response = if streams { response } else { body::encode_now(response).await? };
-            Ok(response.map(|body| Outgoing::new(body, permit)))
+            router.call(&protocol, Service::Admin, &request, body, permit).await
         };
         self.router.admin_threads.run(call).await
     }
 
-    async fn standard_call(&self, request: Request<Incoming>) -> Result<Response<Outgoing>, Error> {
-        // Probes carry no token.
-        if !grpc::is_health(request.uri().path()) {
-            self.router.tokens.check_application(authorization(&request))?;
-        }
-        Ok(self.uncharged(self.router.grpc.standard(request.map(Body::new)).await?))
+    async fn snapshot_call(&self, request: Request<Incoming>) -> Answer {
+        self.admit(&Protocol::Grpc, Service::Admin, &request)?;
+        let request = request.map(|body| body::stream(body, self.admin.permit()));
+        let router = self.router.clone();
+        let call = async move { grpc::call_snapshots(&router.api.snapshots, request).await };
+        let response = self.router.admin_threads.run(call).await?;
+        Ok(response.map(|body| Outgoing::new(body, self.admin.permit())))
     }
 
-    /// For a response whose request was never charged for.
-    fn uncharged(&self, response: Response<Body>) -> Response<Outgoing> {
+    /// Health, reflection, or a method that does not exist.
+    async fn other_call(&self, protocol: &Protocol, request: Request<Incoming>) -> Answer {
+        let Protocol::Grpc = protocol else { return Err(Error::no_such_method()) };
+        // Probes carry no token.
+        if !grpc::is_health(request.uri().path()) {
+            self.admit(protocol, Service::Bandit, &request)?;
+        }
+        Ok(self.respond(self.router.standard.call(request.map(Body::new)).await?))
+    }
+
+    /// Reads the body of a request that is admitted.
+    async fn receive(
+        &self,
+        protocol: &Protocol,
+        service: Service,
+        request: &mut Request<Incoming>,
+        permit: &mut Permit,
+    ) -> Result<Bytes, Error> {
+        let received = match self.admit(protocol, service, request) {
+            Ok(()) => body::receive(request, service.message_bytes(), permit).await,
+            Err(refusal) => Err(refusal),
+        };
+        if received.is_err() {
+            permit.resize(0);
+            Box::pin(body::discard(request)).await;
+        }
+        received
+    }
+
+    /// Checks the token and, for all but gRPC, that no web page or webhook is behind the request.
+    fn admit(
+        &self,
+        protocol: &Protocol,
+        service: Service,
+        request: &Request<Incoming>,
+    ) -> Result<(), Error> {
+        let authorization = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
+        let caller = match service {
+            Service::Bandit => self.router.tokens.check_application(authorization)?,
+            Service::Admin => self.router.tokens.check_admin(authorization)?,
+        };
+        if let Protocol::Grpc = protocol {
+            return Ok(());
+        }
+        guard::check_origin(request)?;
+        if caller == Caller::Anonymous && self.on_loopback {
+            guard::check_host_is_local(request)?;
+        }
+        if caller == Caller::Anonymous && service == Service::Admin {
+            guard::check_is_deliberate(request)?;
+        }
+        Ok(())
+    }
+
+    /// Sends a response whose request held no permit.
+    fn respond(&self, response: Response<Body>) -> Response<Outgoing> {
         response.map(|body| Outgoing::new(body, self.application.permit()))
     }
 }
 
-fn authorization<B>(request: &Request<B>) -> Option<&[u8]> {
-    request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes)
+#[derive(Clone, Copy, PartialEq)]
+enum Service {
+    Bandit,
+    Admin,
 }
 
-fn method(path: &str) -> Option<Method> {
-    match path.strip_prefix("/bandit.v1.")? {
-        "BanditService/Choose" => Some(Method::Choose),
-        "BanditService/ChooseTopK" => Some(Method::ChooseTopK),
-        "BanditService/Report" => Some(Method::Report),
-        "BanditService/ChooseBatch" => Some(Method::ChooseBatch),
-        "BanditService/ReportBatch" => Some(Method::ReportBatch),
-        other => other.starts_with("AdminService/").then_some(Method::Admin),
+impl Service {
+    fn message_bytes(self) -> usize {
+        match self {
+            Service::Bandit => APPLICATION_MESSAGE_BYTES,
+            Service::Admin => ADMIN_MESSAGE_BYTES,
+        }
     }
 }

@@ -14,8 +14,7 @@ use super::connection::{self, End};
 use super::listener::{Io, Listener};
 use super::router::{Router, Session};
 use super::tls::Tls;
-use crate::api::Tokens;
-use crate::engine::Engine;
+use crate::api::{Api, Tokens};
 use crate::ops::Metrics;
 
 const CONNECTIONS: u64 = 2048;
@@ -26,7 +25,7 @@ const SPARE_FILES: u64 = 256;
 /// few may have many; clients queue what is beyond their limit.
 const WIDE_CONNECTIONS: u32 = 64;
 const WIDE_STREAMS: u32 = 256;
-const NARROW_STREAMS: u32 = 16;
+const NARROW_STREAMS: u32 = 8;
 
 pub struct Config {
     pub addresses: Vec<Address>,
@@ -49,15 +48,11 @@ struct Shared {
 }
 
 impl Server {
-    pub async fn start(
-        config: Config,
-        engine: Engine,
-        metrics: Arc<Metrics>,
-    ) -> anyhow::Result<Server> {
+    pub async fn start(config: Config, api: Api, metrics: Arc<Metrics>) -> anyhow::Result<Server> {
         let limit = connection_limit();
         let stop = CancellationToken::new();
         let shared = Arc::new(Shared {
-            router: Arc::new(Router::new(engine, config.tokens, metrics, stop.clone())?),
+            router: Arc::new(Router::new(api, config.tokens, metrics, stop.clone())?),
             limit,
             slots: Arc::new(Semaphore::new(limit as usize)),
             stop,
@@ -67,8 +62,9 @@ impl Server {
             let bound = Listener::bind(address).await;
             let listener = bound.with_context(|| format!("cannot listen on {address}"))?;
             let tls = config.tls.clone().filter(|_| matches!(address, Address::Tcp(_)));
-            info!(address = %listener.address()?, tls = tls.is_some(), "serving gRPC");
-            listeners.spawn(shared.clone().accept(listener, tls));
+            let on_loopback = matches!(address, Address::Tcp(_)) && address.is_local();
+            info!(address = %listener.address()?, tls = tls.is_some(), "serving gRPC and HTTP");
+            listeners.spawn(shared.clone().accept(listener, tls, on_loopback));
         }
         Ok(Server { shared, listeners })
     }
@@ -82,7 +78,7 @@ impl Server {
 }
 
 impl Shared {
-    async fn accept(self: Arc<Self>, listener: Listener, tls: Option<Tls>) {
+    async fn accept(self: Arc<Self>, listener: Listener, tls: Option<Tls>, on_loopback: bool) {
         let connections = &self.router.metrics.connections;
         loop {
             let Ok(io) = listener.accept().await else {
@@ -97,17 +93,18 @@ impl Shared {
             };
             let open = self.limit - self.slots.available_permits() as u32;
             let streams = if open <= WIDE_CONNECTIONS { WIDE_STREAMS } else { NARROW_STREAMS };
+            let session = Session::new(self.router.clone(), on_loopback);
             let (shared, tls) = (self.clone(), tls.clone());
             tokio::spawn(async move {
                 shared.router.metrics.connections.open.inc();
-                shared.serve(io, tls, streams).await;
+                shared.serve(io, tls, session, streams).await;
                 shared.router.metrics.connections.open.dec();
                 drop(slot);
             });
         }
     }
 
-    async fn serve(&self, io: Box<dyn Io>, tls: Option<Tls>, streams: u32) {
+    async fn serve(&self, io: Box<dyn Io>, tls: Option<Tls>, session: Session, streams: u32) {
         let connections = &self.router.metrics.connections;
         let secured = match tls {
             Some(tls) => tls.accept(io).await,
@@ -117,7 +114,6 @@ impl Shared {
             connections.failed_handshakes.inc();
             return;
         };
-        let session = Session::new(self.router.clone());
         if connection::serve(io, session, streams, self.stop.clone()).await == End::Stalled {
             connections.stalled.inc();
         }

@@ -36,7 +36,7 @@ impl Tls {
             .with_no_client_auth()
             .with_single_cert(chain, key)
             .with_context(|| format!("cannot use the key {key_name} with {cert_name}"))?;
-        config.alpn_protocols = vec![b"h2".to_vec()];
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(Tls(Arc::new(config).into()))
     }
 

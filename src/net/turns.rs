@@ -7,7 +7,6 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use http::HeaderMap;
 use tokio::sync::Mutex;
 
 use crate::api::Error;
@@ -18,7 +17,8 @@ const HEAVY: Duration = Duration::from_micros(250);
 #[derive(Default)]
 pub struct Turns {
     last_was_heavy: AtomicBool,
-    line: Mutex<()>,
+    /// Fair, so batches run in the order in which they came.
+    queue: Mutex<()>,
 }
 
 impl Turns {
@@ -31,7 +31,7 @@ impl Turns {
     ) -> Result<T, Error> {
         if self.last_was_heavy.load(Relaxed) {
             let arrived = Instant::now();
-            let _first_in_line = self.line.lock().await;
+            let _first_in_line = self.queue.lock().await;
             if timeout.is_some_and(|timeout| arrived.elapsed() > timeout / 2) {
                 return Err(Error::unavailable("overloaded: too many batches are waiting"));
             }
@@ -44,22 +44,6 @@ impl Turns {
     }
 }
 
-/// How long the client will wait, if it says. tonic keeps its own parser of this header private.
-pub fn timeout(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get("grpc-timeout")?.to_str().ok()?;
-    let (count, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
-    let unit = match unit {
-        "H" => Duration::from_secs(3600),
-        "M" => Duration::from_secs(60),
-        "S" => Duration::from_secs(1),
-        "m" => Duration::from_millis(1),
-        "u" => Duration::from_micros(1),
-        "n" => Duration::from_nanos(1),
-        _ => return None,
-    };
-    unit.checked_mul(count.parse().ok()?)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -67,7 +51,7 @@ mod tests {
     #[tokio::test]
     async fn a_batch_that_waits_half_of_its_timeout_is_refused_and_a_patient_one_is_run() {
         let turns = Turns { last_was_heavy: true.into(), ..Turns::default() };
-        let ahead = turns.line.lock().await;
+        let ahead = turns.queue.lock().await;
         let (hasty, patient, ()) = tokio::join!(
             turns.run(Some(Duration::from_millis(4)), async {}),
             turns.run(None, async {}),
@@ -78,18 +62,5 @@ mod tests {
         );
         assert_eq!(hasty.unwrap_err().code, crate::api::Code::Unavailable);
         patient.unwrap();
-    }
-
-    #[test]
-    fn a_timeout_is_read_as_a_client_writes_it() {
-        for duration in [1, 999_999_000, 86_400_000_000_000].map(Duration::from_nanos) {
-            let mut request = tonic::Request::new(());
-            request.set_timeout(duration);
-            assert_eq!(timeout(request.metadata().as_ref()), Some(duration));
-        }
-        for text in ["", "S", "5", "-1S", "99999999999H"] {
-            let headers = [("grpc-timeout".parse().unwrap(), text.parse().unwrap())];
-            assert_eq!(timeout(&HeaderMap::from_iter(headers)), None, "{text:?}");
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Counts gRPC calls, their errors and a sample of their latency.
+//! Counts calls, their errors and a sample of their latency.
 
 use std::time::Instant;
 
@@ -8,13 +8,15 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Registry, Unit};
 use tonic::Code;
 
+use crate::proto::{ADMIN_PATH, BANDIT_PATH};
+
 /// Timing every call would add two readings of the clock and a lock to a few microseconds.
 const TIMED_ONE_IN: u64 = 32;
 const BUCKET_SECONDS: [f64; 12] =
     [5e-6, 1e-5, 2.5e-5, 1e-4, 2.5e-4, 1e-3, 2.5e-3, 0.01, 0.025, 0.1, 1.0, 10.0];
 
 /// The methods of `BanditService`, and those of `AdminService` as one.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Method {
     Choose,
     ChooseTopK,
@@ -32,6 +34,20 @@ const METHODS: [Method; 6] = [
     Method::ReportBatch,
     Method::Admin,
 ];
+
+impl Method {
+    /// The method at `/SERVICE/METHOD`.
+    pub fn at(path: &str) -> Option<Method> {
+        match path.strip_prefix(BANDIT_PATH) {
+            Some("Choose") => Some(Method::Choose),
+            Some("ChooseTopK") => Some(Method::ChooseTopK),
+            Some("Report") => Some(Method::Report),
+            Some("ChooseBatch") => Some(Method::ChooseBatch),
+            Some("ReportBatch") => Some(Method::ReportBatch),
+            _ => path.starts_with(ADMIN_PATH).then_some(Method::Admin),
+        }
+    }
+}
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -51,7 +67,7 @@ impl Calls {
             let labels = vec![("method", format!("{method:?}"))];
             (calls.get_or_create_owned(&labels), latency.get_or_create_owned(&labels))
         });
-        registry.register("calls", "gRPC calls begun", calls);
+        registry.register("calls", "Calls begun", calls);
         registry.register("errors", "Failed calls and failed items of batches", errors.clone());
         let help =
             format!("Time from a call's start to its answer, for one call in {TIMED_ONE_IN}");

@@ -74,7 +74,7 @@ impl Metrics {
 impl Connections {
     fn new(registry: &mut Registry) -> Connections {
         let (open, dropped) = (Gauge::default(), Family::<_, Counter>::default());
-        registry.register("connections", "Open gRPC connections", open.clone());
+        registry.register("connections", "Open connections of callers", open.clone());
         registry.register(
             "connections_dropped",
             "Connections that banditd closed",

@@ -1,7 +1,6 @@
-//! The example clients and `grpcurl`, against the real sidecar.
+//! The Go example and other people's clients, against the real sidecar.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -18,18 +17,6 @@ use crate::harness::*;
 fn example_sidecar() -> Builder {
     Sidecar::builder()
         .experiments(&fs::read_to_string(repository("examples/experiments.toml")).unwrap())
-}
-
-/// Generates the stubs into `folder`, and gives the command that runs this example.
-async fn python(folder: &Path, script: &str) -> Command {
-    let mut protoc = Command::new("python");
-    protoc.args(["-m", "grpc_tools.protoc", "--python_out=.", "--grpc_python_out=.", "-I"]);
-    run(protoc.arg(repository("proto")).arg("bandit/v1/bandit.proto").current_dir(folder))
-        .await
-        .ok();
-    let mut python = Command::new("python");
-    python.arg("-B").arg(repository("examples/python").join(script)).env("PYTHONPATH", folder);
-    python
 }
 
 /// Runs the client until its first call meets its deadline, which a busy machine can prevent.
@@ -69,21 +56,6 @@ async fn check_client(mut client: Command) {
 }
 
 #[tokio::test]
-#[ignore = "needs Python's grpcio-tools; run scripts/test"]
-async fn the_python_client_chooses_falls_back_and_retries() {
-    let folder = TempDir::new().unwrap();
-    check_client(python(folder.path(), "client.py").await).await;
-}
-
-#[tokio::test]
-#[ignore = "needs Node and the example's packages; run scripts/test"]
-async fn the_node_client_chooses_falls_back_and_retries() {
-    let mut node = Command::new("node");
-    node.arg(repository("examples/node/client.js"));
-    check_client(node).await;
-}
-
-#[tokio::test]
 #[ignore = "needs buf, Go and its gRPC packages; run scripts/test"]
 async fn the_go_client_chooses_falls_back_and_retries() {
     let folder = TempDir::new().unwrap();
@@ -100,29 +72,41 @@ async fn the_go_client_chooses_falls_back_and_retries() {
 }
 
 #[tokio::test]
-#[ignore = "needs Python's grpcio-tools; run scripts/test"]
-async fn a_python_client_typically_finds_the_best_arm_and_inspect_shows_its_counts() {
-    let sidecar = Sidecar::start().await;
-    let mut good_runs = 0;
-    // The server's draws are not seeded, and an occasional run starts with bad luck.
-    for name in ["e1", "e2", "e3", "e4", "e5"] {
-        sidecar.ctl(&format!("create {name} --arms a,b,c --policy thompson")).await.ok();
-        let mut play = python(&sidecar.path(""), "play.py").await;
-        play.args([name, "a=0.2", "b=0.5", "c=0.75"]).env("BANDIT_ADDR", &sidecar.address);
-        let counts = run(&mut play).await.json();
-
-        let shown = sidecar.ctl(&format!("inspect {name} -o json")).await.json();
-        for arm in shown["arms"].as_array().unwrap() {
-            let played = |key| counts[arm["name"].as_str().unwrap()][key].as_f64().or(Some(0.0));
-            assert_eq!(arm["decisions"].as_f64(), played("decisions"));
-            assert_eq!(arm["reward_sum"].as_f64(), played("rewards"));
-        }
-        good_runs += u32::from(counts["c"]["decisions"].as_u64() > Some(1900));
-        if good_runs == 2 {
-            return;
-        }
+#[ignore = "needs buf; run scripts/test"]
+async fn buf_curl_speaks_connect_and_grpc() {
+    let sidecar = example_sidecar().start().await;
+    let schema = repository("proto");
+    let schema = ["--schema", schema.to_str().unwrap()];
+    let h2 = "--http2-prior-knowledge";
+    // Without a schema it asks reflection, which is a stream and so needs gRPC.
+    for flags in [&schema[..], &[schema[0], schema[1], h2], &[h2, "--protocol", "grpc"]] {
+        let buf = async |method: &str, request: &str| {
+            let url = format!("http://{}/bandit.v1.{method}", sidecar.address);
+            run(Command::new("buf").arg("curl").args(flags).args(["-d", request, &url])).await
+        };
+        let chosen = buf("BanditService/Choose", r#"{"experiment": "checkout-button"}"#).await;
+        let report =
+            format!(r#"{{"decisionId": {}, "reward": 1}}"#, chosen.json()["decision"]["id"]);
+        let reported = buf("BanditService/Report", &report).await.json();
+        assert_eq!(reported["outcome"], "REPORT_OUTCOME_COUNTED");
+        assert_contains(&buf("AdminService/List", "{}").await.ok(), "home-banner");
+        let absent = buf("BanditService/Choose", r#"{"experiment": "absent"}"#).await;
+        assert_contains(&absent.stderr, "not_found");
     }
-    panic!("only {good_runs} of five runs gave the best arm over 1,900 of 2,000 decisions");
+}
+
+#[tokio::test]
+#[ignore = "needs buf, Node and the packages of tests/clients; run scripts/test"]
+async fn connects_own_client_is_served_in_every_form() {
+    let sidecar = example_sidecar().start().await;
+    let protos = sidecar.path("protos.binpb");
+    run(Command::new("buf").arg("build").arg(repository("proto")).arg("-o").arg(&protos))
+        .await
+        .ok();
+    let mut node = Command::new("node");
+    node.arg(repository("tests/clients/connect.js")).arg(&sidecar.address).arg(protos);
+    run(&mut node).await.ok();
+    assert_eq!(sidecar.totals("checkout-button").await, (8, 8.0));
 }
 
 #[tokio::test]

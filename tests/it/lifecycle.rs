@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use banditd::proto::ReportOutcome;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::JoinSet;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -59,9 +60,10 @@ async fn a_health_watch_is_told_of_the_drain_and_does_not_hold_it_up() {
 #[tokio::test]
 async fn a_client_that_never_leaves_does_not_stop_the_exit() {
     let mut sidecar = Sidecar::start().await;
-    let _silent = tokio::net::TcpStream::connect(&sidecar.address).await.unwrap();
-    let open = async || sidecar.metric("banditd_connections").await == Some(1.0);
-    eventually("the connection is accepted", open).await;
+    let mut silent = tokio::net::TcpStream::connect(&sidecar.address).await.unwrap();
+    // It opens HTTP/2, reads the start of the server's settings, and then answers nothing.
+    silent.write_all(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n").await.unwrap();
+    silent.read_u8().await.unwrap();
     assert_eq!(sidecar.process.stop(Signal::INT).await.code(), Some(0));
     assert_contains(&sidecar.log(), "closing the connections that are still open");
 }

@@ -1,7 +1,5 @@
 //! Large calls, many connections, and clients that stall or vanish.
 
-use std::fs;
-
 use banditd::proto::bandit_service_client::BanditServiceClient;
 use banditd::proto::{ChooseBatchRequest, ChooseRequest, CreateRequest, Settings};
 use bytes::Bytes;
@@ -22,13 +20,6 @@ async fn heavy_sidecar() -> Sidecar {
 
 fn full_batch() -> ChooseBatchRequest {
     ChooseBatchRequest { requests: vec![choose_request("heavy"); 1000] }
-}
-
-/// The most memory that the process has held, where the system tells.
-fn peak_megabytes(sidecar: &Sidecar) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", sidecar.process.id())).ok()?;
-    let kilobytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
-    Some(kilobytes.parse::<u64>().ok()? / 1024)
 }
 
 /// A client that sends what it is told and reads no answer's body. It vanishes when dropped.
@@ -71,7 +62,7 @@ async fn refusals(sidecar: &Sidecar) -> f64 {
 async fn assert_contained(sidecar: &Sidecar, careless: Careless) {
     sidecar.choose("heavy").await;
     // Unchecked, either kind of client would make it hold over 400 MB.
-    let peak = peak_megabytes(sidecar);
+    let peak = sidecar.peak_megabytes();
     assert!(peak.is_none_or(|peak| peak < 150), "{peak:?} MB");
 
     drop(careless);
@@ -152,7 +143,7 @@ async fn a_thousand_connections_are_all_served() {
     }
     let clients = connecting.join_all().await;
     assert_eq!(sidecar.metric("banditd_connections").await, Some(1000.0));
-    let peak = peak_megabytes(&sidecar);
+    let peak = sidecar.peak_megabytes();
     assert!(peak.is_none_or(|peak| peak < 150), "{peak:?} MB");
 
     drop(clients);
@@ -187,6 +178,6 @@ async fn a_batch_of_two_million_is_refused_before_it_takes_memory() {
     let refusal = sidecar.client().choose_batch(ChooseBatchRequest { requests }).await.unwrap_err();
     assert_eq!(refusal.code(), Code::InvalidArgument);
     assert_contains(refusal.message(), "the limit is 1000");
-    let peak = peak_megabytes(&sidecar);
+    let peak = sidecar.peak_megabytes();
     assert!(peak.is_none_or(|peak| peak < 100), "{peak:?} MB");
 }

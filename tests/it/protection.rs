@@ -135,6 +135,27 @@ async fn tls_serves_those_who_trust_it_and_never_plain_text() {
 }
 
 #[tokio::test]
+#[ignore = "needs curl; run scripts/test"]
+async fn http_has_the_same_tls_and_tokens() {
+    let (cert, key) = certificate();
+    let sidecar = with_tls(with_tokens(Some(APP), Some(ADMIN)), &cert, &key).start().await;
+    for version in ["--http1.1", "--http2"] {
+        let status = async |path: &str, token: &str| {
+            let url = format!("https://{}{path}", sidecar.address);
+            let token = format!("authorization: Bearer {token}");
+            let flags = [version, "--cacert", "tls.crt", "-H", &token, "--json", "{}"];
+            sidecar.curl_url(&url, &flags).await.status
+        };
+        for path in ["/bandit.v1.BanditService/ReportBatch", "/ofrep/v1/evaluate/flags/button"] {
+            assert_eq!(status(path, "wrong").await, 401);
+            assert_eq!(status(path, APP).await, 200);
+        }
+        assert_eq!(status("/bandit.v1.AdminService/List", APP).await, 401);
+        assert_eq!(status("/bandit.v1.AdminService/List", ADMIN).await, 200);
+    }
+}
+
+#[tokio::test]
 async fn a_certificate_and_key_that_do_not_fit_are_refused() {
     let ((cert, key), (_, other_key)) = (certificate(), certificate());
     let refusal = async |cert, key| with_tls(Sidecar::builder(), cert, key).refusal().await;

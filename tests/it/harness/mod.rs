@@ -9,6 +9,7 @@
 //! ```
 
 mod calls;
+mod curl;
 mod load;
 mod ops;
 mod process;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use calls::*;
+pub use curl::*;
 pub use load::*;
 pub use ops::*;
 pub use process::*;

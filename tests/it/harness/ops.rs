@@ -16,6 +16,13 @@ pub async fn http_get(address: &str, path: &str) -> (u16, String) {
 }
 
 impl Sidecar {
+    /// The most memory that the process has held, where the system tells.
+    pub fn peak_megabytes(&self) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).ok()?;
+        let kilobytes = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
+        Some(kilobytes.parse::<u64>().ok()? / 1024)
+    }
+
     pub async fn metrics(&self) -> String {
         http_get(&self.ops_address, "/metrics").await.1
     }

@@ -1,0 +1,152 @@
+import { throttled } from "./log.js";
+import { EXIT_TIMEOUT_MS, Outbox } from "./outbox.js";
+import { Transport } from "./transport.js";
+
+/** The sidecar answers a batch of reports once it is on disk. */
+const SEND_TIMEOUT_MS = 5000;
+
+export type Id = string | number | bigint;
+
+/** An arm to show, and the id under which to report its reward. */
+export interface Decision {
+  id: string;
+  arm: string;
+  payload: string;
+  /** banditd gave no answer. The id is empty then, and reporting it does nothing. */
+  isFallback: boolean;
+}
+
+export interface ClientOptions {
+  /** `HOST:PORT` or `unix:PATH`. By default `$BANDIT_ADDR`, or `127.0.0.1:50051`. */
+  address?: string;
+  /** How long a decision may take before the fallback is returned; 50 by default. */
+  timeoutMs?: number;
+  /** A token from the sidecar's `--token-file`. */
+  token?: string;
+  /** A PEM certificate to trust instead of the system's. */
+  ca?: string | Uint8Array;
+  /** Is told of fallbacks and of reports that wait or are dropped. By default they are printed. */
+  onWarning?: (message: string) => void;
+}
+
+export interface ChooseOptions {
+  fallback: string;
+  /** A user, say, who gets the same decision each time. */
+  unitId?: Id | null;
+  /** Choose among these arms only. */
+  eligibleArms?: readonly string[];
+}
+
+export interface TopKOptions {
+  fallback: readonly string[];
+  eligibleArms?: readonly string[];
+}
+
+export interface ReportOptions {
+  /** For revenue: an order number, say. Distinct ones add up. */
+  eventId?: Id | null;
+}
+
+/** A `ChooseRequest` or, with `k`, a `ChooseTopKRequest` of bandit.proto. */
+export interface DecisionRequest {
+  experiment: string;
+  eligibleArms?: readonly string[];
+  unitId?: string;
+  k?: number;
+}
+
+/** A `ReportRequest` of bandit.proto. */
+export type ReportRequest = { reward: number; eventId?: string } & (
+  | { decisionId: string }
+  | { experiment: string; unitId: string }
+);
+
+export type Served = Omit<Decision, "isFallback">;
+
+/** Asks which arm to show, then says what happened. Make one and share it. */
+export class Client {
+  readonly #warn: (message: string) => void;
+  readonly #foreground: Transport;
+  readonly #background: Transport;
+  readonly #reports: Outbox<ReportRequest>;
+
+  /** Connects at the first call. */
+  constructor(options: ClientOptions = {}) {
+    const { timeoutMs = 50, token, ca, onWarning } = options;
+    const address = options.address || process.env.BANDIT_ADDR || "127.0.0.1:50051";
+    const sidecar = { address, token, ca };
+    this.#warn = throttled(onWarning ?? ((message) => console.warn(`banditd: ${message}`)));
+    this.#foreground = new Transport({ ...sidecar, timeoutMs, background: false });
+    this.#background = new Transport({ ...sidecar, timeoutMs: SEND_TIMEOUT_MS, background: true });
+    this.#reports = new Outbox(
+      (requests) => this.#background.call("ReportBatch", { requests }),
+      this.#warn,
+    );
+  }
+
+  /** Picks an arm. If banditd gives none in time, for whatever reason, it is the fallback. */
+  async choose(experiment: string, options: ChooseOptions): Promise<Decision> {
+    const { fallback, unitId, eligibleArms } = options;
+    const request = { experiment, eligibleArms, unitId: unitId?.toString() };
+    return (await this.#decide(request, [fallback]))[0];
+  }
+
+  /** Picks `k` distinct arms, best slot first, or else the first `k` of the fallback. */
+  chooseTopK(experiment: string, k: number, options: TopKOptions): Promise<Decision[]> {
+    const { fallback, eligibleArms } = options;
+    return this.#decide({ experiment, eligibleArms, k }, fallback.slice(0, k));
+  }
+
+  /** Queues a decision's reward and returns at once. Without an id it does nothing. */
+  report(decisionId: string | null | undefined, reward: number, options: ReportOptions = {}): void {
+    if (!decisionId) return;
+    const eventId = options.eventId?.toString();
+    this.queueReport({ decisionId: String(decisionId), reward: Number(reward), eventId });
+  }
+
+  /** As `report`, for the decision that this unit was given. */
+  reportUnit(experiment: string, unitId: Id, reward: number, options: ReportOptions = {}): void {
+    const eventId = options.eventId?.toString();
+    this.queueReport({ experiment, unitId: String(unitId), reward: Number(reward), eventId });
+  }
+
+  /** How many reports this client has given up on. The warnings tell why. */
+  get dropped(): number {
+    return this.#reports.dropped;
+  }
+
+  /** Waits for the queued reports to be answered. False if some still wait after the timeout. */
+  flush(timeoutMs = EXIT_TIMEOUT_MS): Promise<boolean> {
+    return this.#reports.flush(timeoutMs);
+  }
+
+  /** Flushes, and closes the connections. */
+  async close(): Promise<void> {
+    await this.flush();
+    this.#foreground.close();
+    this.#background.close();
+  }
+
+  protected async fetchDecisions(request: DecisionRequest): Promise<Served[]> {
+    if (request.k === undefined) {
+      return [(await this.#foreground.call<{ decision: Served }>("Choose", request)).decision];
+    }
+    return (await this.#foreground.call<{ decisions: Served[] }>("ChooseTopK", request)).decisions;
+  }
+
+  protected queueReport(report: ReportRequest): void {
+    this.#reports.put(report);
+  }
+
+  async #decide(request: DecisionRequest, fallback: readonly string[]): Promise<Decision[]> {
+    try {
+      // To banditd an empty list means all arms, which is the opposite of what was asked.
+      if (request.eligibleArms?.length === 0) throw new Error("no arm is eligible");
+      const served = await this.fetchDecisions(request);
+      return served.map(({ id, arm, payload }) => ({ id, arm, payload, isFallback: false }));
+    } catch (error) {
+      this.#warn(`using the fallback for "${request.experiment}": ${(error as Error).message}`);
+      return fallback.map((arm) => ({ id: "", arm, payload: "", isFallback: true }));
+    }
+  }
+}

@@ -1,0 +1,9 @@
+export type {
+  ChooseOptions,
+  ClientOptions,
+  Decision,
+  Id,
+  ReportOptions,
+  TopKOptions,
+} from "./client.js";
+export { Client } from "./client.js";
