@@ -33,6 +33,13 @@ impl Budget {
         let (held, progress) = (0.into(), 0.into());
         Arc::new(Account { budget: self.clone(), held, progress, busy: Notify::new() })
     }
+
+    fn overloaded(&self) -> Error {
+        let limit = self.bytes >> 20;
+        Error::unavailable(format!(
+            "overloaded: calls in flight hold over {limit} MiB; retry shortly"
+        ))
+    }
 }
 
 /// What one connection holds of a budget.
@@ -80,12 +87,17 @@ impl Permit {
         if held.load(Relaxed) + bytes > RESERVED_BYTES
             && budget.held.load(Relaxed) - self.bytes > budget.bytes
         {
-            let limit = budget.bytes >> 20;
-            let cause = format!("overloaded: calls in flight hold over {limit} MiB; retry shortly");
-            return Err(Error::unavailable(cause));
+            return Err(budget.overloaded());
         }
         self.resize(self.bytes + bytes);
         Ok(())
+    }
+
+    /// For a short request that can have a long answer. Many connections could each hold one such
+    /// answer, so at twice the budget these are refused whoever sends them.
+    pub fn check_room_for_long_answer(&self) -> Result<(), Error> {
+        let budget = &self.account.budget;
+        if budget.held.load(Relaxed) > 2 * budget.bytes { Err(budget.overloaded()) } else { Ok(()) }
     }
 
     /// Records what the call now holds, when it is too late to refuse.

@@ -40,7 +40,8 @@ pub async fn serve(
         async move { Ok::<_, Infallible>(session.answer(request).await) }
     });
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().max_buf_size(HEADER_BYTES as usize);
+    // Without `writev`, hyper would copy each answer into a buffer that no permit covers.
+    builder.http1().max_buf_size(HEADER_BYTES as usize).writev(true);
     builder
         .http2()
         .auto_date_header(false)

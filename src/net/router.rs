@@ -144,8 +144,14 @@ impl Session {
         let body = self.receive(protocol, Service::Bandit, &mut request, &mut permit).await?;
         if method == Method::ChooseBatch {
             let timeout = protocol.timeout(request.headers());
-            let call = self.router.call(protocol, Service::Bandit, &request, body, permit);
+            let call = async {
+                permit.check_room_for_long_answer()?;
+                self.router.call(protocol, Service::Bandit, &request, body, permit).await
+            };
             return Box::pin(self.batches.run(timeout, call)).await?;
+        }
+        if method == Method::ChooseTopK {
+            permit.check_room_for_long_answer()?;
         }
         self.router.call(protocol, Service::Bandit, &request, body, permit).await
     }
@@ -160,6 +166,7 @@ impl Session {
         let call = async move {
             // The answers of the calls that went first may have spent the budget.
             permit.grow(0)?;
+            permit.check_room_for_long_answer()?;
             router.call(&protocol, Service::Admin, &request, body, permit).await
         };
         self.router.admin_threads.run(call).await

@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// A socket that does not offer vectored writes.
+/// A socket that does not advertise vectored writes. HTTP/1.1 uses them all the same.
 pub struct Unvectored<T>(pub T);
 
 impl<T: AsyncRead + Unpin> AsyncRead for Unvectored<T> {
@@ -30,6 +30,14 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for Unvectored<T> {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.0).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write_vectored(cx, slices)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

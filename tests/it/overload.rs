@@ -5,6 +5,7 @@ use banditd::proto::{ChooseBatchRequest, ChooseRequest, CreateRequest, Settings}
 use bytes::Bytes;
 use h2::client::{ResponseFuture, SendRequest};
 use prost::Message;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tonic::Code;
@@ -81,6 +82,29 @@ async fn a_client_that_reads_no_answers_costs_bounded_memory_and_harms_no_other(
     }
     assert!(refusals(&sidecar).await > 80.0);
     assert_contained(&sidecar, careless).await;
+}
+
+#[tokio::test]
+async fn http_1_clients_that_read_no_answers_cost_bounded_memory() {
+    let sidecar = heavy_sidecar().await;
+    let body =
+        serde_json::json!({"requests": vec![serde_json::json!({"experiment": "heavy"}); 1000]})
+            .to_string();
+    let request = format!(
+        "POST /bandit.v1.BanditService/ChooseBatch HTTP/1.1\r\nHost: localhost\r\n\
+         Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    let mut unread = Vec::new();
+    for _ in 0..100 {
+        let mut stream = TcpStream::connect(&sidecar.address).await.unwrap();
+        stream.write_all(request.as_bytes()).await.unwrap();
+        stream.read_u8().await.unwrap();
+        unread.push(stream);
+    }
+    sidecar.choose("heavy").await;
+    let peak = sidecar.peak_megabytes();
+    assert!(peak.is_none_or(|peak| peak < 150), "{peak:?} MB");
 }
 
 #[tokio::test]
