@@ -21,5 +21,31 @@ fn main() -> Result<(), Box<dyn Error>> {
         .field_attribute("Settings.clear_missing_reward", "#[serde(skip)]")
         .field_attribute("chunk", "#[serde(skip)]")
         .compile_fds(compiler.file_descriptor_set())?;
-    Ok(())
+    compile_records()
+}
+
+/// The stored forms. Snapshots hold experiments and evidence as JSON.
+fn compile_records() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=src/record/records.proto");
+    let serde = "#[derive(serde::Serialize, serde::Deserialize)]";
+    let mut config = tonic_prost_build::configure()
+        .btree_map(".")
+        .type_attribute(
+            "Tally",
+            format!(r#"{serde} #[serde(from = "TallyJson", into = "TallyJson")]"#),
+        )
+        .type_attribute(
+            ".records.Cell",
+            format!(r#"{serde} #[serde(from = "CellJson", into = "CellJson")]"#),
+        )
+        .field_attribute("Experiment.settings", r#"#[serde(with = "json_text")]"#);
+    for field in ["ArmEvidence.id", "ArmEvidence.name"] {
+        config =
+            config.field_attribute(field, r#"#[serde(skip_serializing_if = "String::is_empty")]"#);
+    }
+    for message in ["Experiment", "Arm", "Pin", "Evidence", "ArmEvidence", "Notices", "Pair"] {
+        config = config
+            .type_attribute(message, format!("{serde} #[serde(default, deny_unknown_fields)]"));
+    }
+    Ok(config.compile_fds(protox::compile(["records.proto"], ["src/record"])?)?)
 }

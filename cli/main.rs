@@ -77,7 +77,7 @@ async fn run(Cli { command, remote, output, consent }: Cli) -> anyhow::Result<()
         Command::Unpin(command) => output.show(&command.run(&remote).await?),
         Command::Reset(command) => output.show(&command.run(&remote, consent).await?),
         Command::Delete(command) => output.show(&command.run(&remote, consent).await?),
-        Command::Export(command) => output::write(&command.run(&remote).await?),
+        Command::Export(command) => command.run(&remote).await,
         Command::Import(command) => output.show(&command.run(&remote, consent).await?),
         Command::WarmStart(command) => output.show(&command.run(&remote).await?),
         Command::Simulate(command) => output.show(&command.run()?),

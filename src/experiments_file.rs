@@ -112,7 +112,7 @@ mod tests {
         let button = &parse(&format!("\u{feff}{HEAD}{keys}")).unwrap()["button"];
         assert_eq!((button.settings().policy, button.settings().ucb_c), (Policy::Ucb, 2.0));
         assert_eq!(button.settings().sticky_for.as_secs(), 3600);
-        assert_eq!(button.arms()[0].payload, "#00f");
+        assert_eq!(&*button.arms()[0].payload, "#00f");
     }
 
     #[test]

@@ -10,10 +10,13 @@
 //! | [`api`] | What callers may ask and what they are told; knows no transport |
 //! | [`ops`] | Probes and metrics over HTTP |
 //! | [`experiments_file`] | Reads the TOML that defines experiments |
+//! | [`snapshot`] | The JSON of `export` and `import` |
 //! | [`engine`] | Live experiments: choose, report, commit |
+//! | [`units`] | The map from a unit to its decision, local or shared |
 //! | [`fleet`] | What pods share in Valkey; the only importer of `redis` |
-//! | [`store`] | The data folder; the only importer of `sled` |
-//! | [`record`] | The versioned forms of all that is stored |
+//! | [`format1`] | Translates what banditd 0.1 stored |
+//! | [`store`] | The data folder |
+//! | [`record`] | Every stored form |
 //! | [`simulation`] | Drives [`bandit`] on a virtual clock |
 //! | [`bandit`] | Evidence, posteriors and policies, as pure functions |
 //!
@@ -25,6 +28,7 @@ pub mod bandit;
 pub mod engine;
 pub mod experiments_file;
 pub mod fleet;
+pub mod format1;
 pub mod grpc;
 pub mod http;
 pub mod net;
@@ -32,5 +36,7 @@ pub mod ops;
 pub mod proto;
 pub mod record;
 pub mod simulation;
+pub mod snapshot;
 pub mod store;
+pub mod units;
 pub mod words;

@@ -1,20 +1,21 @@
 //! `export` and `import`.
 
-use std::io::{self, Read};
-use std::{fs, path::PathBuf};
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::iter;
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use banditd::proto::{ExportRequest, ImportRequest, ImportResponse};
-use banditd::record::snapshot;
 use banditd::words::{plural, some_of};
-use bytes::Bytes;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tonic::Code;
 
 use crate::confirm::Consent;
-use crate::output::{Screen, View, totals};
+use crate::output::{self, Screen, View, totals};
 use crate::remote::{AdminClient, Remote};
 
-const CHUNK_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: u64 = 1 << 20;
 
 /// Write a snapshot to standard output
 #[derive(clap::Args)]
@@ -47,30 +48,47 @@ pub struct Import {
 }
 
 impl Export {
-    pub async fn run(self, remote: &Remote) -> anyhow::Result<Vec<u8>> {
-        let mut client = remote.admin_for_snapshots().await?;
-        let mut pieces = client.export(ExportRequest { names: self.names }).await?.into_inner();
-        let mut json = Vec::new();
-        while let Some(piece) = pieces.message().await? {
-            json.extend_from_slice(&piece.chunk);
-        }
+    pub async fn run(self, remote: &Remote) -> anyhow::Result<()> {
+        let request = ExportRequest { names: self.names };
         match self.format {
-            Format::Json => Ok(json),
-            Format::Csv => totals::csv(&snapshot::decode(&json)?),
+            Format::Json => download(remote, request, output::write).await,
+            Format::Csv => {
+                let mut json = tempfile::spooled_tempfile(CHUNK_BYTES as usize);
+                download(remote, request, |chunk| Ok(json.write_all(chunk)?)).await?;
+                output::write(&totals::csv(json)?)
+            }
         }
     }
 }
 
+async fn download(
+    remote: &Remote,
+    request: ExportRequest,
+    mut take: impl FnMut(&[u8]) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let mut pieces = remote.admin_for_snapshots().await?.export(request).await?.into_inner();
+    // A bar would be drawn through a snapshot that goes to the same terminal.
+    let bar = match io::IsTerminal::is_terminal(&io::stdout()) {
+        true => ProgressBar::hidden(),
+        false => progress(ProgressBar::no_length(), "{spinner} {bytes} exported"),
+    };
+    while let Some(piece) = pieces.message().await? {
+        take(&piece.chunk)?;
+        bar.inc(piece.chunk.len() as u64);
+    }
+    Ok(())
+}
+
 impl Import {
     pub async fn run(self, remote: &Remote, consent: Consent) -> anyhow::Result<ImportResponse> {
-        let json = Bytes::from(self.read().with_context(|| self.file.display().to_string())?);
+        let json = self.open().with_context(|| self.file.display().to_string())?;
         let mut client = remote.admin_for_snapshots().await?;
         // Only a snapshot that does overwrite something needs consent.
-        match send(&mut client, &json, self.replace && consent.yes).await {
+        match upload(&mut client, &json, self.replace && consent.yes).await? {
             Err(status) if status.code() == Code::AlreadyExists => {
                 ensure!(self.replace, "{}; --replace overwrites it", status.message());
                 consent.ask(&format!("overwrite evidence: {}", status.message()))?;
-                Ok(send(&mut client, &json, true).await?)
+                Ok(upload(&mut client, &json, true).await??)
             }
             Err(status) if status.code() == Code::InvalidArgument => {
                 Err(anyhow!("{}: {}", self.file.display(), status.message()))
@@ -79,24 +97,45 @@ impl Import {
         }
     }
 
-    fn read(&self) -> io::Result<Vec<u8>> {
-        if self.file.as_os_str() != "-" {
-            return fs::read(&self.file);
+    /// The snapshot may have to be sent twice, so one that comes through a pipe is copied to a file.
+    fn open(&self) -> io::Result<File> {
+        let is_stdin = self.file.as_os_str() == "-";
+        if !is_stdin && self.file.is_file() {
+            return File::open(&self.file);
         }
-        let mut json = Vec::new();
-        io::stdin().read_to_end(&mut json)?;
-        Ok(json)
+        let mut copy = tempfile::tempfile()?;
+        match is_stdin {
+            true => io::copy(&mut io::stdin(), &mut copy)?,
+            false => io::copy(&mut File::open(&self.file)?, &mut copy)?,
+        };
+        Ok(copy)
     }
 }
 
-async fn send(
+async fn upload(
     client: &mut AdminClient,
-    json: &Bytes,
+    mut json: &File,
     replace: bool,
-) -> tonic::Result<ImportResponse> {
-    let piece = |chunk| ImportRequest { chunk: json.slice_ref(chunk), replace };
-    let pieces: Vec<_> = json.chunks(CHUNK_BYTES).map(piece).collect();
-    Ok(client.import(tokio_stream::iter(pieces)).await?.into_inner())
+) -> io::Result<tonic::Result<ImportResponse>> {
+    json.rewind()?;
+    let bar =
+        progress(ProgressBar::new(json.metadata()?.len()), "{wide_bar} {bytes} of {total_bytes}");
+    let mut json = bar.wrap_read(json.try_clone()?);
+    // If the file cannot be read to its end, banditd refuses the part that it got.
+    let pieces = iter::from_fn(move || {
+        let mut chunk = Vec::new();
+        (&mut json).take(CHUNK_BYTES).read_to_end(&mut chunk).ok().filter(|bytes| *bytes > 0)?;
+        Some(ImportRequest { chunk: chunk.into(), replace })
+    });
+    let answer = client.import(tokio_stream::iter(pieces)).await;
+    bar.finish_and_clear();
+    Ok(answer.map(tonic::Response::into_inner))
+}
+
+/// It shows only if standard error is a terminal.
+fn progress(bar: ProgressBar, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 impl View for ImportResponse {

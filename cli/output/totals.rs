@@ -1,14 +1,17 @@
 //! Each arm's totals, as CSV for a spreadsheet.
 
-use banditd::bandit::{ArmEvidence, Evidence, Experiment};
+use std::io::{Read, Seek};
+
+use banditd::bandit::{ArmEvidence, Time};
+use banditd::snapshot;
 
 const COLUMNS: [&str; 7] =
     ["experiment", "arm", "decisions", "rewards", "reward_sum", "history_trials", "history_sum"];
 
-pub fn csv(experiments: &[(Experiment, Evidence)]) -> anyhow::Result<Vec<u8>> {
+pub fn csv(json: impl Read + Seek) -> anyhow::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(COLUMNS)?;
-    for (experiment, evidence) in experiments {
+    snapshot::read(json, Time(0), |experiment, evidence| {
         for arm in experiment.arms() {
             let live = evidence.arms.get(&arm.id).map(ArmEvidence::total).unwrap_or_default();
             let history = experiment.history.get(&arm.name).copied().unwrap_or_default();
@@ -22,7 +25,8 @@ pub fn csv(experiments: &[(Experiment, Evidence)]) -> anyhow::Result<Vec<u8>> {
                 history.sum.hi().to_string(),
             ])?;
         }
-    }
+        anyhow::Ok(())
+    })?;
     Ok(writer.into_inner()?)
 }
 

@@ -67,8 +67,7 @@ impl Admin {
         &self,
         request: proto::InspectRequest,
     ) -> Result<proto::InspectResponse, Error> {
-        let reading = self.engine.read(vec![request.name.clone()]).await?.pop();
-        let reading = reading.ok_or_else(|| Error::internal("the engine gave no reading"))?;
+        let reading = self.engine.read(&request.name).await?;
         Ok(inspect::answer(&request, &reading, self.engine.now()))
     }
 

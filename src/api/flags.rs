@@ -67,7 +67,7 @@ impl Flags {
         match self.types.get(&experiment.name) {
             Some((known, value_type)) if known.ptr_eq(&version) => value_type,
             _ => {
-                let payloads = experiment.arms().iter().map(|arm| arm.payload.as_str());
+                let payloads = experiment.arms().iter().map(|arm| &*arm.payload);
                 let value_type = ValueType::shared_by(payloads);
                 self.types.insert(experiment.name.clone(), (version, value_type));
                 value_type

@@ -18,7 +18,7 @@ pub fn answer(
     let mut settings = settings::in_force(&experiment.definition);
     if request.payloads {
         let arms = experiment.arms().iter().filter(|arm| !arm.payload.is_empty());
-        settings.payloads = arms.map(|arm| (arm.name.clone(), arm.payload.clone())).collect();
+        settings.payloads = arms.map(|arm| (arm.name.clone(), arm.payload.to_string())).collect();
     }
     proto::InspectResponse {
         name: experiment.name.clone(),

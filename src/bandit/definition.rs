@@ -1,6 +1,7 @@
 //! An experiment's arms and settings: all that a file or `banditctl create` says about it.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use siphasher::sip::SipHasher24;
 
@@ -23,7 +24,8 @@ impl ArmId {
 pub struct Arm {
     pub id: ArmId,
     pub name: String,
-    pub payload: String,
+    /// Shared, since an edit copies the arms and their payloads may come to 40 MB.
+    pub payload: Arc<str>,
     /// Its weight under [`Policy::Split`].
     pub weight: f64,
 }
@@ -45,8 +47,8 @@ impl Definition {
     }
 
     /// Checks arms and settings that were stored.
-    pub fn from_parts(arms: Vec<Arm>, options: &Options) -> Result<Definition, Invalid> {
-        Definition { arms, settings: Settings::default().with(options)? }.checked()
+    pub fn from_parts(arms: Vec<Arm>, settings: Settings) -> Result<Definition, Invalid> {
+        Definition { arms, settings }.checked()
     }
 
     pub fn arms(&self) -> &[Arm] {
@@ -75,7 +77,7 @@ impl Definition {
         self.check_known(&options.payloads.keys().collect::<Vec<_>>())?;
         for arm in &mut self.arms {
             if let Some(payload) = options.payloads.get(&arm.name) {
-                arm.payload.clone_from(payload);
+                arm.payload = payload.as_str().into();
             }
         }
         self.checked()
@@ -89,7 +91,7 @@ impl Definition {
         self.arms.extend(names.iter().map(AsRef::as_ref).map(|name| Arm {
             id: ArmId::of(name),
             name: name.to_owned(),
-            payload: String::new(),
+            payload: Arc::default(),
             weight,
         }));
         self.checked()

@@ -19,11 +19,15 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn no_experiment(name: &str) -> Error {
+    pub fn no_experiment(name: &str) -> Error {
         match Invalid::check_name("experiment", name) {
             Ok(()) => Error::NotFound(format!("there is no experiment {name:?}")),
             Err(invalid) => invalid.into(),
         }
+    }
+
+    pub fn disk(cause: impl std::fmt::Display) -> Error {
+        Error::Unavailable(format!("the data folder cannot be written: {cause:#}"))
     }
 
     pub(super) fn stopping() -> Error {

@@ -1,4 +1,7 @@
 //! How work reaches the writer.
+//!
+//! Commands wake it. Reports and what decisions leave behind have queues of their own, so that a
+//! thousand of them wake it once.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -7,77 +10,135 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::live::Live;
-use super::report::Submission;
-use super::writer::Writer;
-use super::{Error, Outcome};
-use crate::record::Claim;
+use super::error::Error;
+use super::outcome::Outcome;
+use super::serving::live::Live;
+use super::state::catalog::Definitions;
+use super::state::plans::Intent;
+use super::views::{Reach, Reading, Status, Summary};
+use crate::fleet;
+use crate::record::{Claim, DecisionToken, Report, UnitReport};
 
 /// Reports that may wait for the disk at once. More are refused, so that memory stays bounded.
 const MOST_WAITING_REPORTS: usize = 50_000;
 
+pub type Reply<T> = oneshot::Sender<Result<T, Error>>;
+
 pub enum Command {
     /// There are reports to take. Their callers run on this runtime.
     Reports(Handle),
-    Call(Box<dyn FnOnce(&mut Writer) + Send>),
     /// There is [`Activity`] to collect.
-    Wake,
+    Activity,
+    Edit(Box<Intent>, Reply<Reach>),
+    /// The experiments file has this new content.
+    Define(Definitions, Reply<()>),
+    Query(Query),
+    /// The answer to the replicator's last request.
+    Valkey(anyhow::Result<fleet::Reply>),
     Stop,
+}
+
+pub enum Query {
+    List(Reply<Vec<Summary>>),
+    /// Unless it is `fresh`, it does not wait to catch up with the fleet.
+    Read {
+        name: String,
+        fresh: bool,
+        reply: Reply<Reading>,
+    },
+    Status(Reply<Status>),
+}
+
+/// What decisions leave for the writer's next round.
+pub enum Activity {
+    /// This experiment's counters have moved.
+    Counted(Arc<Live>),
+    /// The map has given a unit this decision, which is a new trial.
+    Won(Claim),
+    /// A unit was served this decision though the map could not be asked.
+    Unsettled(Claim),
 }
 
 pub struct ReportCall {
     pub submissions: Vec<Submission>,
-    pub reply: oneshot::Sender<Result<Vec<Outcome>, Error>>,
+    pub reply: Reply<Vec<Outcome>>,
 }
 
-/// What decisions leave for the writer's next round. Posting it wakes the writer at most once a round.
-pub enum Activity {
-    /// This experiment's counters have moved.
-    Counted(Arc<Live>),
-    /// A unit has a new decision. Unless the claim still `counts`, it has won and is a trial.
-    Claimed(Claim),
+/// A report that has passed every check.
+#[derive(Debug, Clone, Copy)]
+pub enum Submission {
+    Direct(Report),
+    ByUnit(UnitReport, Found),
+}
+
+/// What the map of units holds for a report.
+#[derive(Debug, Clone, Copy)]
+pub enum Found {
+    Decision(DecisionToken),
+    Nothing,
+    /// It could not be asked, or may still be missing some claims.
+    NotYet,
 }
 
 pub struct Inbox {
     commands: Sender<Command>,
     activity: Sender<Activity>,
-    awake: AtomicBool,
+    /// Whether the writer knows that there is activity.
+    is_activity_announced: AtomicBool,
     reports: Sender<ReportCall>,
     /// Whether a [`Command::Reports`] is on its way.
-    announced: AtomicBool,
+    are_reports_announced: AtomicBool,
     waiting_reports: AtomicUsize,
 }
 
-pub struct Mail {
+/// The writer's ends of the queues.
+pub struct Receivers {
     pub commands: Receiver<Command>,
     pub activity: Receiver<Activity>,
     pub reports: Receiver<ReportCall>,
 }
 
 impl Inbox {
-    pub fn new() -> (Inbox, Mail) {
+    pub fn new() -> (Inbox, Receivers) {
         let (commands, activity, reports) = (mpsc::channel(), mpsc::channel(), mpsc::channel());
         let inbox = Inbox {
             commands: commands.0,
             activity: activity.0,
-            awake: AtomicBool::new(false),
+            is_activity_announced: AtomicBool::new(false),
             reports: reports.0,
-            announced: AtomicBool::new(false),
+            are_reports_announced: AtomicBool::new(false),
             waiting_reports: AtomicUsize::new(0),
         };
-        (inbox, Mail { commands: commands.1, activity: activity.1, reports: reports.1 })
+        (inbox, Receivers { commands: commands.1, activity: activity.1, reports: reports.1 })
+    }
+
+    /// For a thread that only sends commands.
+    pub fn sender(&self) -> Sender<Command> {
+        self.commands.clone()
+    }
+
+    /// Once the writer has stopped, a command is dropped and so is its reply.
+    pub fn send(&self, command: Command) {
+        self.commands.send(command).ok();
+    }
+
+    /// Sends the command that `make` builds around a reply, and waits for that.
+    pub async fn ask<T>(&self, make: impl FnOnce(Reply<T>) -> Command) -> Result<T, Error> {
+        let (reply, answer) = oneshot::channel();
+        self.send(make(reply));
+        answer.await.map_err(|_| Error::stopping())?
     }
 
     pub fn post(&self, activity: Activity) {
         self.activity.send(activity).ok();
-        if !self.awake.swap(true, SeqCst) {
-            self.commands.send(Command::Wake).ok();
+        if !self.is_activity_announced.swap(true, SeqCst) {
+            self.send(Command::Activity);
         }
     }
 
-    /// Asks to be woken by the next [`Inbox::post`]. The writer collects once more after this.
-    pub fn doze(&self) {
-        self.awake.store(false, SeqCst);
+    /// Has the next [`Inbox::post`] wake the writer, which must collect once more after this.
+    pub fn rearm(&self) {
+        self.is_activity_announced.store(false, SeqCst);
     }
 
     pub async fn report(&self, submissions: Vec<Submission>) -> Result<Vec<Outcome>, Error> {
@@ -88,41 +149,19 @@ impl Inbox {
         })?;
         let (reply, answer) = oneshot::channel();
         self.reports.send(ReportCall { submissions, reply }).ok();
-        if !self.announced.swap(true, SeqCst) {
+        if !self.are_reports_announced.swap(true, SeqCst) {
             // A task runs after the calls that have already arrived, so they all join this group.
-            let commands = self.commands.clone();
+            let commands = self.sender();
             tokio::spawn(async move { commands.send(Command::Reports(Handle::current())).ok() });
         }
         answer.await.map_err(|_| Error::stopping())?
     }
 
-    pub fn take_reports(&self, mail: &Mail) -> Vec<ReportCall> {
-        self.announced.store(false, SeqCst);
-        let calls: Vec<ReportCall> = mail.reports.try_iter().collect();
-        self.waiting_reports
-            .fetch_sub(calls.iter().map(|call| call.submissions.len()).sum(), SeqCst);
+    pub fn take_reports(&self, reports: &Receiver<ReportCall>) -> Vec<ReportCall> {
+        self.are_reports_announced.store(false, SeqCst);
+        let calls: Vec<ReportCall> = reports.try_iter().collect();
+        let taken = calls.iter().map(|call| call.submissions.len()).sum();
+        self.waiting_reports.fetch_sub(taken, SeqCst);
         calls
-    }
-
-    /// Runs `work` on the writer's thread, unless the caller has gone by then.
-    pub async fn call<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Writer) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        let (reply, answer) = oneshot::channel();
-        let call = move |writer: &mut Writer| {
-            if !reply.is_closed() {
-                writer.collect();
-                let result = work(writer);
-                writer.publish();
-                reply.send(result).ok();
-            }
-        };
-        self.commands.send(Command::Call(Box::new(call))).ok();
-        answer.await.map_err(|_| Error::stopping())?
-    }
-
-    pub fn stop(&self) {
-        self.commands.send(Command::Stop).ok();
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::Outcome;
-use super::live::Live;
+use super::outcome::Outcome;
+use super::serving::live::Live;
 
 /// An experiment with more arms is counted only as a whole.
 const MOST_ARMS: usize = 20;
@@ -16,10 +16,7 @@ const MOST_ARMS: usize = 20;
 pub struct Stats {
     pub traffic: BTreeMap<String, Traffic>,
     pub reports: [(Outcome, u64); 5],
-    pub commits: u64,
-    pub commit_seconds: f64,
-    pub commit_failures: u64,
-    pub disk_failing: bool,
+    pub disk: DiskStats,
     pub fleet: Option<FleetStats>,
 }
 
@@ -29,7 +26,6 @@ pub struct Traffic {
     pub rewards: u64,
     pub reward_sum: f64,
     pub unknown_arms: u64,
-    pub silence_is_zero: bool,
     pub arms: BTreeMap<String, ArmTraffic>,
 }
 
@@ -39,10 +35,19 @@ pub struct ArmTraffic {
     pub rewards: u64,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Copy, Default)]
+pub struct DiskStats {
+    pub commits: u64,
+    pub commit_seconds: f64,
+    pub commit_failures: u64,
+    pub is_failing: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
 pub struct FleetStats {
     pub connected: bool,
-    pub since_sync: Duration,
+    /// When Valkey last answered.
+    pub synced: Instant,
     pub backlog: u64,
     pub dropped: u64,
 }
@@ -58,12 +63,8 @@ pub(super) struct Recorder {
 #[derive(Default)]
 pub(super) struct Written {
     pub traffic: BTreeMap<String, Traffic>,
-    pub commits: u64,
-    pub commit_seconds: f64,
-    pub commit_failures: u64,
-    pub disk_failing: bool,
-    /// With the time of the last sync.
-    pub fleet: Option<(FleetStats, Instant)>,
+    pub disk: DiskStats,
+    pub fleet: Option<FleetStats>,
 }
 
 impl Recorder {
@@ -77,17 +78,12 @@ impl Recorder {
 
     pub fn read(&self) -> Stats {
         let written = self.written.lock();
-        let fleet = written.fleet.clone();
         Stats {
             traffic: written.traffic.clone(),
             reports: Outcome::ALL
                 .map(|outcome| (outcome, self.outcomes[outcome as usize].load(Relaxed))),
-            commits: written.commits,
-            commit_seconds: written.commit_seconds,
-            commit_failures: written.commit_failures,
-            disk_failing: written.disk_failing,
-            fleet: fleet
-                .map(|(stats, synced)| FleetStats { since_sync: synced.elapsed(), ..stats }),
+            disk: written.disk,
+            fleet: written.fleet,
         }
     }
 }
@@ -96,7 +92,6 @@ impl Written {
     /// Starts counting for an experiment, or goes on with the arms that it has now.
     pub fn follow(&mut self, live: &Live) {
         let traffic = self.traffic.entry(live.experiment.name.clone()).or_default();
-        traffic.silence_is_zero = live.stream.reward.silence_is_zero();
         let mut before = std::mem::take(&mut traffic.arms);
         if live.experiment.arms().len() <= MOST_ARMS {
             for arm in live.experiment.arms() {

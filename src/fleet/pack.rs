@@ -2,43 +2,50 @@
 
 use bytes::BufMut;
 
-use crate::bandit::RewardKind;
-use crate::record::{self, Claim, Count, Field, Report};
+use super::protocol::Caller;
+use crate::bandit::{RewardKind, Tally};
+use crate::record::{Claim, Count, Delta, Report};
 
 /// A bitmap of this many decisions fills a 1 KiB allocation.
-const BITS_PER_CHUNK: u64 = 8_000;
+const DECISIONS_PER_BITMAP: u64 = 8_000;
 /// At usual rates, the orders of this many decisions fit Valkey's compact form of a hash.
-const LEDGERS_PER_CHUNK: u64 = 1_000;
+const DECISIONS_PER_ORDER_HASH: u64 = 1_000;
 
-/// Sums are made by bucket, so that a page does not grow with the traffic.
+pub fn caller(Caller { pod, founded, cursor }: Caller) -> Vec<u8> {
+    let numbers = [founded, cursor.entry, cursor.hash].map(|number| (number as f64).to_le_bytes());
+    [numbers.as_flattened(), pod_name(pod).as_bytes()].concat()
+}
+
+pub fn pod_name(pod: u64) -> String {
+    format!("{pod:x}")
+}
+
 pub fn counts<'a>(counts: impl Iterator<Item = &'a Count>) -> Vec<u8> {
     let mut out = Vec::new();
-    for (field, count) in counts {
-        put_field(&mut out, Some(*field));
-        out.put_f64_le(*count as f64);
-    }
+    counts.for_each(|&(address, count)| put_delta(&mut out, (address, Tally::of_decisions(count))));
     out
 }
 
 pub fn reports<'a>(reports: impl Iterator<Item = &'a Report>) -> Vec<u8> {
     let mut out = Vec::new();
     for report in reports {
-        let ticket = &report.ticket;
-        let is_revenue = ticket.stream.reward == RewardKind::Revenue;
-        let (letter, length) =
-            if is_revenue { ('o', LEDGERS_PER_CHUNK) } else { ('b', BITS_PER_CHUNK) };
-        let (experiment, serial) = (ticket.stream.experiment.0, ticket.serial);
-        let chunk =
+        let token = &report.token;
+        let order = report.event.to_le_bytes();
+        let (letter, length, order) = match token.evidence.reward {
+            RewardKind::Revenue => ('o', DECISIONS_PER_ORDER_HASH, &order[..]),
+            _ => ('b', DECISIONS_PER_BITMAP, &[][..]),
+        };
+        let (experiment, serial) = (token.evidence.experiment.0, token.serial);
+        let key =
             format!("{letter}:{experiment:x}:{:x}:{:x}", serial.issuer, serial.number / length);
-        out.put_u8(chunk.len() as u8);
-        out.put_slice(chunk.as_bytes());
+        put_short(&mut out, key.as_bytes());
         out.put_u16_le((serial.number % length) as u16);
-        out.put_f64_le(ticket.deadline.0 as f64);
+        out.put_f64_le(token.deadline.0 as f64);
         out.put_f64_le(report.value);
-        out.put_u8(if is_revenue { 8 } else { 0 });
-        out.extend(is_revenue.then(|| report.event.to_le_bytes()).into_iter().flatten());
-        put_field(&mut out, Some(report.ticket.field().bucketed(report.received)));
-        put_field(&mut out, report.lag_field());
+        put_short(&mut out, order);
+        // Only Valkey knows all of a decision's orders, so it is told what a first one would add.
+        let deltas = Report { earlier: None, ..*report }.deltas();
+        put_deltas(&mut out, deltas.map(|(at, tally)| (at.bucketed(report.received), tally)));
     }
     out
 }
@@ -47,23 +54,43 @@ pub fn claims<'a>(claims: impl Iterator<Item = &'a Claim>) -> Vec<u8> {
     let mut out = Vec::new();
     for claim in claims {
         out.put_slice(&claim.unit.0);
-        out.put_uint(claim.keep_until.0, 6);
-        out.put_slice(&claim.ticket.to_bytes());
         out.put_f64_le(claim.replaces.0 as f64);
-        put_field(
-            &mut out,
-            claim.counts.then(|| claim.ticket.field().bucketed(claim.ticket.issued)),
-        );
+        let keep_until = claim.keep_until.0.to_be_bytes();
+        put_short(&mut out, &[&keep_until[2..], &claim.token.to_bytes()].concat());
+        let trial = claim.delta().map(|(at, tally)| (at.bucketed(claim.token.issued), tally));
+        put_deltas(&mut out, trial.into_iter());
     }
     out
 }
 
-/// To the script a field is an opaque name. An empty one is none.
-fn put_field(out: &mut Vec<u8>, field: Option<Field>) {
-    let at = out.len();
-    out.put_u8(0);
-    if let Some(field) = field {
-        record::encode_into(&field, out);
-        out[at] = (out.len() - at - 1) as u8;
+fn put_deltas(out: &mut Vec<u8>, deltas: impl Iterator<Item = Delta>) {
+    let start = out.len();
+    out.put_u16_le(0);
+    deltas.for_each(|delta| put_delta(out, delta));
+    let length = (out.len() - start - 2) as u16;
+    out[start..start + 2].copy_from_slice(&length.to_le_bytes());
+}
+
+/// `tally` in entry.rs reads the vector back.
+fn put_delta(out: &mut Vec<u8>, (address, tally): Delta) {
+    put_short(out, &address.to_bytes());
+    let vector = [
+        (1, tally.decisions as f64),
+        (2, tally.rewards as f64),
+        (3, tally.sum.hi()),
+        (3, tally.sum.lo()),
+        (4, tally.squares.hi()),
+        (4, tally.squares.lo()),
+    ];
+    let vector = vector.into_iter().filter(|(_, number)| *number != 0.0);
+    out.put_u8(9 * vector.clone().count() as u8);
+    for (index, number) in vector {
+        out.put_u8(index);
+        out.put_f64_le(number);
     }
+}
+
+fn put_short(out: &mut Vec<u8>, bytes: &[u8]) {
+    out.put_u8(bytes.len() as u8);
+    out.put_slice(bytes);
 }

@@ -83,18 +83,18 @@ impl Page<'_> {
         let reports =
             reports.map(|(outcome, count)| ([("outcome", outcome.name())], counter(*count)));
         self.family("reports", "Reports answered, by outcome", reports)?;
-        self.one("commits", "Groups written to disk", counter(stats.commits))?;
+        self.one("commits", "Groups written to disk", counter(stats.disk.commits))?;
         self.one(
             "commit_seconds",
             "Time spent on commits",
-            ConstCounter::new(stats.commit_seconds),
+            ConstCounter::new(stats.disk.commit_seconds),
         )?;
-        self.one("commit_failures", "Commits that failed", counter(stats.commit_failures))?;
-        self.one("disk_failing", "1 while the disk refuses writes", gauge(stats.disk_failing))
+        self.one("commit_failures", "Commits that failed", counter(stats.disk.commit_failures))?;
+        self.one("disk_failing", "1 while the disk refuses writes", gauge(stats.disk.is_failing))
     }
 
     fn fleet(&mut self, fleet: &FleetStats) -> fmt::Result {
-        let lag = gauge(fleet.since_sync.as_secs_f64());
+        let lag = gauge(fleet.synced.elapsed().as_secs_f64());
         self.one("fleet_connected", "1 while Valkey answers", gauge(fleet.connected))?;
         self.one("sync_lag_seconds", "Time since the last exchange with Valkey", lag)?;
         self.one("backlog", "Reports waiting for Valkey", gauge(fleet.backlog as f64))?;

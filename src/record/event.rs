@@ -2,111 +2,58 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use super::address::{Address, Delta};
+use super::check::{self, each, unreadable};
+use super::token::{DecisionId, DecisionToken, UnitKey};
+use super::wire;
+use crate::bandit::{CellKey, Cohort, Invalid, LagBin, Tally, Time, reward_deltas};
 
-use super::{Serial, Stream, Ticket};
-use crate::bandit::{ArmId, Bucket, CellKey, ExperimentId, LagBin, Notice, Tally, Time};
-
-/// A place in one body of evidence.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Field {
-    pub stream: Stream,
-    #[serde(with = "KeyRecord")]
-    pub key: CellKey,
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Events {
+    pub counts: Vec<Count>,
+    pub claims: Vec<Claim>,
+    pub reports: Vec<Report>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "CellKey")]
-enum KeyRecord {
-    Trial {
-        arm: ArmId,
-        slot: u8,
-        at: Time,
-        #[serde(skip)]
-        magnitude: crate::bandit::Magnitude,
-    },
-    Pinned {
-        arm: ArmId,
-    },
-    Lag(#[serde(with = "LagRecord")] LagBin),
-    Notice(#[serde(with = "NoticeRecord")] Notice),
+/// Events under a number, so that Valkey takes them once however often they are sent.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Batch {
+    pub number: u64,
+    pub events: Events,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "LagBin")]
-struct LagRecord(u8);
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Notice", rename_all = "snake_case")]
-pub(super) enum NoticeRecord {
-    LateReward,
-    UnknownArm,
-    Restricted,
-}
-
-impl Field {
-    /// The same field for all times in one bucket, so that they can be summed.
-    pub fn bucketed(mut self, now: Time) -> Field {
-        if let CellKey::Trial { at, .. } = &mut self.key {
-            *at = Bucket::of(*at, now).start;
-        }
-        self
-    }
-}
-
-pub type Addend = (Field, Tally);
 /// So many decisions, or so many notices.
-pub type Count = (Field, u64);
+pub type Count = (Address, u64);
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// A reward for a known decision.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Report {
-    pub ticket: Ticket,
+    pub token: DecisionToken,
     pub value: f64,
     /// A hash of the `event_id`, where that tells one order from another; otherwise 0.
     pub event: u64,
     pub received: Time,
-    /// What this pod had already credited to the decision.
+    /// What earlier orders had earned for the decision, as far as this pod knows.
     pub earlier: Option<f64>,
 }
 
-impl Report {
-    /// Two reports with the same identity are one report, sent twice.
-    pub fn identity(&self) -> (ExperimentId, Serial, u64) {
-        (self.ticket.stream.experiment, self.ticket.serial, self.event)
-    }
+/// Two reports with the same decision and event are one report, sent twice.
+pub type ReportId = (DecisionId, u64);
 
-    /// Where a first reward adds to the histogram of delays.
-    pub fn lag_field(&self) -> Option<Field> {
-        let key = CellKey::Lag(LagBin::of(self.received.since(self.ticket.issued)));
-        (!self.ticket.pinned).then_some(Field { stream: self.ticket.stream, key })
-    }
-
-    pub fn addends(&self) -> impl Iterator<Item = Addend> + use<> {
-        let Field { stream, key } = self.ticket.field();
-        let lag = self.lag_field().filter(|_| self.earlier.is_none());
-        crate::bandit::reward_deltas(key, stream.reward, self.value, self.earlier)
-            .map(move |(key, tally)| (Field { stream, key }, tally))
-            .chain(lag.map(|lag| (lag, Tally::of_reward(0.0))))
-    }
-}
-
-/// A keyed hash of a unit's id within one experiment. The id itself is never stored.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct UnitKey(pub [u8; UnitKey::BYTES]);
-
-impl UnitKey {
-    pub const BYTES: usize = 12;
-
-    pub fn from_hash(hash: blake3::Hash) -> UnitKey {
-        UnitKey(std::array::from_fn(|i| hash.as_bytes()[i]))
-    }
+/// What is remembered of a report under `revenue`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Order {
+    pub id: ReportId,
+    pub deadline: Time,
+    pub value: f64,
+    pub earlier: Option<f64>,
 }
 
 /// Asks that a unit be given a decision. The first to ask wins.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Claim {
     pub unit: UnitKey,
-    pub ticket: Ticket,
+    pub token: DecisionToken,
     /// When the unit may be forgotten.
     pub keep_until: Time,
     /// A decision issued up to this time has lapsed, and gives way.
@@ -115,49 +62,20 @@ pub struct Claim {
     pub counts: bool,
 }
 
-impl Claim {
-    /// One that adds no trial.
-    pub fn new(unit: UnitKey, ticket: Ticket, sticky_for: Duration, replaces: Time) -> Claim {
-        let keep_until = ticket.deadline.max(ticket.issued + sticky_for);
-        Claim { unit, ticket, keep_until, replaces, counts: false }
-    }
-
-    pub fn beats(&self, held: &Ticket) -> bool {
-        held.issued <= self.replaces
-    }
-
-    pub fn addend(&self) -> Option<Addend> {
-        self.counts.then(|| (self.ticket.field(), Tally::of_decisions(1)))
-    }
-}
-
 /// A report whose decision is yet to be looked up.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct UnitReport {
     pub unit: UnitKey,
-    /// Where the unit's pinned decision would be, while a pin is on.
+    /// While a pin is on: the key of the unit's pinned decision.
     pub pinned: Option<UnitKey>,
-    /// Where this event was credited before, so that a retry follows it though the unit has moved.
+    /// The key of the decision that this event was first credited to. A retry finds that decision
+    /// though the unit has moved.
     pub order: Option<UnitKey>,
     /// For a report by a provisional id: the decision that the unit was shown.
-    pub shown: Option<Ticket>,
+    pub shown: Option<DecisionToken>,
     pub value: f64,
     pub event: u64,
     pub received: Time,
-}
-
-impl UnitReport {
-    /// The places to look, in order.
-    pub fn keys(&self) -> impl Iterator<Item = UnitKey> + use<> {
-        [self.order, self.pinned, Some(self.unit)].into_iter().flatten()
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Events {
-    pub counts: Vec<Count>,
-    pub claims: Vec<Claim>,
-    pub reports: Vec<Report>,
 }
 
 impl Events {
@@ -170,19 +88,144 @@ impl Events {
     }
 
     /// What these add to the evidence, if no other pod has got there first.
-    pub fn addends(&self) -> impl Iterator<Item = Addend> {
-        let counts = self.counts.iter().map(|(field, count)| (*field, Tally::of_decisions(*count)));
+    pub fn deltas(&self) -> impl Iterator<Item = Delta> {
+        let counts = self.counts.iter().map(|(at, count)| (*at, Tally::of_decisions(*count)));
         counts
-            .chain(self.claims.iter().filter_map(Claim::addend))
-            .chain(self.reports.iter().flat_map(Report::addends))
+            .chain(self.claims.iter().filter_map(Claim::delta))
+            .chain(self.reports.iter().flat_map(Report::deltas))
+    }
+
+    pub(super) fn to_wire(&self) -> wire::Events {
+        let count =
+            |&(address, count): &Count| wire::Count { address: Some(address.to_wire()), count };
+        wire::Events {
+            counts: self.counts.iter().map(count).collect(),
+            claims: self.claims.iter().map(Claim::to_wire).collect(),
+            reports: self.reports.iter().map(Report::to_wire).collect(),
+        }
+    }
+
+    pub(super) fn from_wire(record: wire::Events) -> Result<Events, Invalid> {
+        let count = |record: wire::Count| {
+            Ok((Address::from_wire(record.address.unwrap_or_default())?, record.count))
+        };
+        Ok(Events {
+            counts: each(record.counts, count)?,
+            claims: each(record.claims, Claim::from_wire)?,
+            reports: each(record.reports, Report::from_wire)?,
+        })
     }
 }
 
-/// Events under a number, so that Valkey takes them once however often they are sent.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Parcel {
-    pub number: u64,
-    pub events: Events,
-    /// The page of the fleet's log that took it.
-    pub page: Option<u64>,
+impl Report {
+    pub fn id(&self) -> ReportId {
+        (self.token.id(), self.event)
+    }
+
+    /// Whether it says only what silence would say.
+    pub fn is_silence(&self) -> bool {
+        self.value == 0.0 && self.token.evidence.reward.silence_is_zero()
+    }
+
+    pub fn order(&self) -> Order {
+        let Report { value, earlier, .. } = *self;
+        Order { id: self.id(), deadline: self.token.deadline, value, earlier }
+    }
+
+    /// The reward itself and, for the first reward of a trial, how long it took.
+    pub fn deltas(&self) -> impl Iterator<Item = Delta> + use<> {
+        let Address { evidence, key } = self.token.address();
+        let is_timed = self.earlier.is_none() && self.token.cohort == Cohort::Policy;
+        let lag = CellKey::Lag(LagBin::of(self.received.since(self.token.issued)));
+        reward_deltas(key, evidence.reward, self.value, self.earlier)
+            .chain(is_timed.then(|| (lag, Tally::of_reward(0.0))))
+            .map(move |(key, tally)| (Address { evidence, key }, tally))
+    }
+
+    fn to_wire(&self) -> wire::Report {
+        let Report { token, value, event, received, earlier } = *self;
+        wire::Report { token: token.to_bytes().into(), value, event, received: received.0, earlier }
+    }
+
+    fn from_wire(record: wire::Report) -> Result<Report, Invalid> {
+        let wire::Report { value, event, earlier, .. } = record;
+        check::sums([value, earlier.unwrap_or(0.0)])?;
+        let received = check::time(record.received)?;
+        Ok(Report { token: token(&record.token)?, value, event, received, earlier })
+    }
+}
+
+impl Claim {
+    /// A claim that adds no trial.
+    pub fn new(unit: UnitKey, token: DecisionToken, sticky_for: Duration, replaces: Time) -> Claim {
+        let keep_until = token.deadline.max(token.issued + sticky_for);
+        Claim { unit, token, keep_until, replaces, counts: false }
+    }
+
+    pub fn beats(&self, held: &DecisionToken) -> bool {
+        held.issued <= self.replaces
+    }
+
+    pub fn delta(&self) -> Option<Delta> {
+        self.counts.then(|| (self.token.address(), Tally::of_decisions(1)))
+    }
+
+    fn to_wire(&self) -> wire::Claim {
+        wire::Claim {
+            unit: self.unit.0.into(),
+            token: self.token.to_bytes().into(),
+            keep_until: self.keep_until.0,
+            replaces: self.replaces.0,
+            counts: self.counts,
+        }
+    }
+
+    fn from_wire(record: wire::Claim) -> Result<Claim, Invalid> {
+        Ok(Claim {
+            unit: unit(&record.unit)?,
+            token: token(&record.token)?,
+            keep_until: check::time(record.keep_until)?,
+            replaces: check::time(record.replaces)?,
+            counts: record.counts,
+        })
+    }
+}
+
+impl UnitReport {
+    /// The places to look for its decision, in order.
+    pub fn keys(&self) -> impl Iterator<Item = UnitKey> + use<> {
+        [self.order, self.pinned, Some(self.unit)].into_iter().flatten()
+    }
+
+    pub(super) fn to_wire(&self) -> wire::UnitReport {
+        wire::UnitReport {
+            unit: self.unit.0.into(),
+            pinned: self.pinned.map(|key| key.0.into()),
+            order: self.order.map(|key| key.0.into()),
+            shown: self.shown.map(|token| token.to_bytes().into()),
+            value: self.value,
+            event: self.event,
+            received: self.received.0,
+        }
+    }
+
+    pub(super) fn from_wire(record: wire::UnitReport) -> Result<UnitReport, Invalid> {
+        Ok(UnitReport {
+            unit: unit(&record.unit)?,
+            pinned: record.pinned.as_deref().map(unit).transpose()?,
+            order: record.order.as_deref().map(unit).transpose()?,
+            shown: record.shown.as_deref().map(token).transpose()?,
+            value: record.value,
+            event: record.event,
+            received: check::time(record.received)?,
+        })
+    }
+}
+
+fn token(bytes: &[u8]) -> Result<DecisionToken, Invalid> {
+    DecisionToken::from_bytes(bytes).ok_or_else(|| unreadable("a decision is malformed"))
+}
+
+fn unit(bytes: &[u8]) -> Result<UnitKey, Invalid> {
+    check::array(bytes).map(UnitKey)
 }

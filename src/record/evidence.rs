@@ -1,214 +1,131 @@
 //! Evidence as it is stored.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
-
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use twofloat::TwoFloat;
 
-use super::event::NoticeRecord;
+use super::address::{lag_from_wire, notice_from_wire, notice_to_wire};
+use super::check::{self, each, unreadable};
+use super::wire;
 use crate::bandit::{
-    ArmEvidence, ArmId, Cell, Comparison, Evidence, Invalid, LagBin, MergeCorrection, Notice,
-    Notices, Tally, Time, limits,
+    ArmEvidence, ArmId, Cell, Comparison, Evidence, Invalid, MergeCorrection, Notices, Tally,
 };
 use crate::require;
 
-/// Far above what a snapshot may bring, so that whatever is accepted can be stored and read back.
-const MOST_SUM: f64 = 1e200;
-
-/// Evidence that is turned into its record only while it is written, one experiment at a time.
-#[derive(Debug)]
-pub struct StoredEvidence<'a>(pub Cow<'a, Evidence>);
-
-impl Serialize for StoredEvidence<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        EvidenceRecord::new(&self.0, &HashMap::new()).serialize(serializer)
+/// An arm is stored by the name that `name_of` gives it, or else by its id.
+pub fn to_wire<'a>(
+    evidence: &Evidence,
+    name_of: impl Fn(ArmId) -> Option<&'a str>,
+) -> wire::Evidence {
+    let arms = evidence.arms.iter().map(|(&id, arm)| {
+        let name = name_of(id);
+        wire::ArmEvidence {
+            id: if name.is_some() { String::new() } else { id_to_wire(id) },
+            name: name.unwrap_or_default().into(),
+            last_active: arm.last_active.0,
+            pinned: Some(tally_to_wire(&arm.pinned)),
+            cells: arm.cells.iter().map(cell_to_wire).collect(),
+        }
+    });
+    let notices = evidence.notices.iter().map(|(&notice, &Notices { count, last })| {
+        wire::Notices { notice: notice_to_wire(notice), count, last: last.0 }
+    });
+    let correction = &evidence.merge_correction;
+    let pairs = correction.pairs.iter().map(|(&(first, second), comparison)| {
+        let Comparison { lead, expected, observed } = *comparison;
+        let (first, second) = (id_to_wire(first), id_to_wire(second));
+        wire::Pair { first, second, lead, expected, observed }
+    });
+    wire::Evidence {
+        arms: arms.collect(),
+        lags: evidence.lags.iter().map(|(bin, count)| (bin.0.into(), *count)).collect(),
+        notices: notices.collect(),
+        pairs_since: correction.since.0,
+        pairs_closed: correction.closed.iter().map(|start| start.0).collect(),
+        pairs: pairs.collect(),
     }
 }
 
-impl<'de> Deserialize<'de> for StoredEvidence<'_> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let evidence = EvidenceRecord::deserialize(deserializer)?.check();
-        evidence.map(|evidence| StoredEvidence(Cow::Owned(evidence))).map_err(de::Error::custom)
+pub fn from_wire(record: wire::Evidence) -> Result<Evidence, Invalid> {
+    let notices = |wire::Notices { notice, count, last }| {
+        Ok((notice_from_wire(notice)?, Notices { count, last: check::time(last)? }))
+    };
+    let pair = |pair: wire::Pair| {
+        let [lead, expected, observed] = check::sums([pair.lead, pair.expected, pair.observed])?;
+        let arms = (id_from_wire(&pair.first)?, id_from_wire(&pair.second)?);
+        Ok((arms, Comparison { lead, expected, observed }))
+    };
+    let arms = record.arms.len();
+    let evidence = Evidence {
+        arms: each(record.arms, arm_from_wire)?,
+        lags: each(record.lags, |(bin, count)| Ok((lag_from_wire(bin)?, count)))?,
+        notices: each(record.notices, notices)?,
+        merge_correction: MergeCorrection {
+            since: check::time(record.pairs_since)?,
+            closed: each(record.pairs_closed, check::time)?,
+            pairs: each(record.pairs, pair)?,
+        },
+    };
+    require!(evidence.arms.len() == arms, "an arm's evidence is there twice");
+    Ok(evidence)
+}
+
+fn arm_from_wire(record: wire::ArmEvidence) -> Result<(ArmId, ArmEvidence), Invalid> {
+    let id = match record.name.as_str() {
+        "" => id_from_wire(&record.id)?,
+        name => ArmId::of(name),
+    };
+    // Cells are most of a pod's memory, so their list gets no room to spare.
+    let mut cells = Vec::with_capacity(record.cells.len());
+    for cell in record.cells {
+        cells.push(Cell {
+            start: check::time(cell.start)?,
+            slot: check::slot(cell.slot)?,
+            magnitude: check::magnitude(cell.magnitude)?,
+            tally: tally_from_wire(cell.tally.unwrap_or_default())?,
+        });
+    }
+    cells.sort_by_key(Cell::order);
+    let pinned = tally_from_wire(record.pinned.unwrap_or_default())?;
+    Ok((id, ArmEvidence { cells, pinned, last_active: check::time(record.last_active)? }))
+}
+
+fn cell_to_wire(cell: &Cell) -> wire::Cell {
+    wire::Cell {
+        start: cell.start.0,
+        slot: cell.slot.into(),
+        magnitude: cell.magnitude.0.into(),
+        tally: Some(tally_to_wire(&cell.tally)),
     }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct EvidenceRecord {
-    arms: Vec<ArmRecord>,
-    lags: Vec<(u8, u64)>,
-    notices: Vec<NoticesRecord>,
-    pairs_since: Time,
-    pairs_closed: Vec<Time>,
-    pairs: Vec<(ArmLabel, ArmLabel, [f64; 3])>,
+pub(super) fn tally_to_wire(tally: &Tally) -> wire::Tally {
+    let sums = [tally.sum.hi(), tally.sum.lo(), tally.squares.hi(), tally.squares.lo()];
+    let sums = if sums == sums_of_ones(tally.rewards) { Vec::new() } else { sums.into() };
+    wire::Tally { decisions: tally.decisions, rewards: tally.rewards, sums }
 }
 
-/// A snapshot names the arms that it can. An id is in hex, since JSON tools round large numbers.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum ArmLabel {
-    Name(String),
-    Id(String),
+pub(super) fn tally_from_wire(record: wire::Tally) -> Result<Tally, Invalid> {
+    let sums = match record.sums[..] {
+        [] => sums_of_ones(record.rewards),
+        [a, b, c, d] => check::sums([a, b, c, d])?,
+        _ => return Err(unreadable("a tally needs four sums")),
+    };
+    Ok(Tally {
+        decisions: record.decisions,
+        rewards: record.rewards,
+        sum: TwoFloat::new_add(sums[0], sums[1]),
+        squares: TwoFloat::new_add(sums[2], sums[3]),
+    })
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ArmRecord {
-    arm: ArmLabel,
-    last_active: Time,
-    pinned: TallyRecord,
-    /// The start of a bucket, the slot, and the tally.
-    cells: Vec<(Time, u8, TallyRecord)>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NoticesRecord {
-    #[serde(with = "NoticeRecord")]
-    notice: Notice,
-    count: u64,
-    last: Time,
-}
-
-/// Decisions, rewards, then the high and low halves of the sum and of the sum of squares. Those
-/// are left out where every reward is 1.
-#[derive(Serialize, Deserialize)]
-pub(super) struct TallyRecord(u64, u64, Option<[f64; 4]>);
-
-impl TallyRecord {
-    pub(super) fn new(tally: &Tally) -> TallyRecord {
-        let sums = [tally.sum.hi(), tally.sum.lo(), tally.squares.hi(), tally.squares.lo()];
-        let (decisions, rewards) = (tally.decisions as u64, tally.rewards as u64);
-        TallyRecord(decisions, rewards, (sums != ones(rewards)).then_some(sums))
-    }
-
-    pub(super) fn check(self) -> Result<Tally, Invalid> {
-        let TallyRecord(decisions, rewards, sums) = self;
-        let sums = check_sums(sums.unwrap_or(ones(rewards)))?;
-        Ok(Tally {
-            decisions: decisions as i64,
-            rewards: rewards as i64,
-            sum: TwoFloat::new_add(sums[0], sums[1]),
-            squares: TwoFloat::new_add(sums[2], sums[3]),
-        })
-    }
-}
-
-fn ones(rewards: u64) -> [f64; 4] {
+fn sums_of_ones(rewards: i64) -> [f64; 4] {
     [rewards as f64, 0.0, rewards as f64, 0.0]
 }
 
-impl EvidenceRecord {
-    pub(super) fn new(evidence: &Evidence, names: &HashMap<ArmId, &str>) -> EvidenceRecord {
-        let label = |id: &ArmId| match names.get(id) {
-            Some(name) => ArmLabel::Name(name.to_string()),
-            None => ArmLabel::Id(format!("{:016x}", id.0)),
-        };
-        let arms = evidence.arms.iter().map(|(id, arm)| ArmRecord {
-            arm: label(id),
-            last_active: arm.last_active,
-            pinned: TallyRecord::new(&arm.pinned),
-            cells: arm
-                .cells
-                .iter()
-                .map(|c| (c.start, c.slot, TallyRecord::new(&c.tally)))
-                .collect(),
-        });
-        let notices = evidence.notices.iter();
-        let pairs = evidence.merge_correction.pairs.iter();
-        EvidenceRecord {
-            arms: arms.collect(),
-            lags: evidence.lags.iter().map(|(bin, count)| (bin.0, *count)).collect(),
-            notices: notices
-                .map(|(&notice, &Notices { count, last })| NoticesRecord { notice, count, last })
-                .collect(),
-            pairs_since: evidence.merge_correction.since,
-            pairs_closed: evidence.merge_correction.closed.iter().copied().collect(),
-            pairs: pairs
-                .map(|((a, b), c)| (label(a), label(b), [c.lead, c.expected, c.observed]))
-                .collect(),
-        }
-    }
-
-    /// The arms that it knows by name.
-    pub(super) fn names(&self) -> Vec<&str> {
-        let names = self.arms.iter().filter_map(|record| match &record.arm {
-            ArmLabel::Name(name) => Some(name.as_str()),
-            ArmLabel::Id(_) => None,
-        });
-        names.collect()
-    }
-
-    pub(super) fn check(self) -> Result<Evidence, Invalid> {
-        let closed = self.pairs_closed.into_iter().map(check_time).collect::<Result<_, _>>()?;
-        let carried = MergeCorrection {
-            since: check_time(self.pairs_since)?,
-            closed,
-            ..MergeCorrection::default()
-        };
-        let mut evidence = Evidence { merge_correction: carried, ..Evidence::default() };
-        for record in self.arms {
-            let known = evidence.arms.insert(record.arm.id()?, record.check()?);
-            require!(known.is_none(), "an arm's evidence is there twice");
-        }
-        for (bin, count) in self.lags {
-            require!(
-                LagBin(bin) <= LagBin::of(std::time::Duration::MAX),
-                "there is no lag bin {bin}"
-            );
-            evidence.lags.insert(LagBin(bin), count);
-        }
-        for NoticesRecord { notice, count, last } in self.notices {
-            let notices = Notices { count, last: check_time(last)? };
-            evidence.notices.insert(notice, notices);
-        }
-        for (a, b, sums) in self.pairs {
-            let [lead, expected, observed] = check_sums(sums)?;
-            evidence
-                .merge_correction
-                .pairs
-                .insert((a.id()?, b.id()?), Comparison { lead, expected, observed });
-        }
-        Ok(evidence)
-    }
+pub fn id_to_wire(id: ArmId) -> String {
+    format!("{:016x}", id.0)
 }
 
-impl ArmLabel {
-    fn id(&self) -> Result<ArmId, Invalid> {
-        match self {
-            ArmLabel::Name(name) => Ok(ArmId::of(name)),
-            ArmLabel::Id(hex) => u64::from_str_radix(hex, 16)
-                .map(ArmId)
-                .map_err(|_| Invalid(format!("{hex:?} is not the id of an arm"))),
-        }
-    }
-}
-
-impl ArmRecord {
-    fn check(self) -> Result<ArmEvidence, Invalid> {
-        let mut cells = Vec::with_capacity(self.cells.len());
-        for (start, slot, tally) in self.cells {
-            require!(usize::from(slot) < limits::SLOTS, "there is no slot {slot}");
-            cells.push(Cell {
-                start: check_time(start)?,
-                slot,
-                magnitude: Default::default(),
-                tally: tally.check()?,
-            });
-        }
-        cells.sort_by_key(Cell::order);
-        let last_active = check_time(self.last_active)?;
-        Ok(ArmEvidence { cells, pinned: self.pinned.check()?, last_active })
-    }
-}
-
-fn check_sums<const N: usize>(sums: [f64; N]) -> Result<[f64; N], Invalid> {
-    require!(sums.iter().all(|sum| sum.abs() <= MOST_SUM), "the sums {sums:?} are impossible");
-    Ok(sums)
-}
-
-pub(super) fn check_time(time: Time) -> Result<Time, Invalid> {
-    require!(time.0 < 1 << 47, "{} is not a time in milliseconds since 1970", time.0);
-    Ok(time)
+fn id_from_wire(hex: &str) -> Result<ArmId, Invalid> {
+    let id = u64::from_str_radix(hex, 16);
+    id.map(ArmId).map_err(|_| Invalid(format!("{hex:?} is not the id of an arm")))
 }

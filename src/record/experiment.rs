@@ -1,131 +1,83 @@
 //! An experiment as it is stored.
+//!
+//! Its settings are stored under the keys of the experiments file, so a new setting needs no
+//! change here.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::evidence::{TallyRecord, check_time};
-use crate::bandit::{
-    Arm, ArmId, Definition, Experiment, Generation, Invalid, Options, Policy, RewardKind, Source,
-    Span, Time,
-};
+use super::check::{self, each, unreadable};
+use super::evidence::{tally_from_wire, tally_to_wire};
+use super::wire;
+use crate::bandit::{Arm, ArmId, Definition, Experiment, Invalid, Options, Settings, Source};
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ExperimentRecord {
-    pub name: String,
-    arms: Vec<ArmRecord>,
-    policy: Policy,
-    reward: RewardKind,
-    minimize: bool,
-    window_ms: u64,
-    sticky_for_ms: u64,
-    half_life_ms: Option<u64>,
-    prior: [f64; 2],
-    epsilon: f64,
-    ucb_c: f64,
-    floor: f64,
-    from_file: bool,
-    generation: Generation,
-    started: Time,
-    pin: Option<(String, Time)>,
-    disabled: BTreeSet<String>,
-    history: BTreeMap<String, TallyRecord>,
-}
+/// Settings as JSON values, by key.
+pub type SettingsJson = BTreeMap<String, Value>;
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ArmRecord {
-    name: String,
-    payload: String,
-    weight: f64,
-}
-
-impl ExperimentRecord {
-    pub(super) fn new(experiment: &Experiment) -> ExperimentRecord {
-        let settings = experiment.settings();
-        let ms = |span: Duration| span.as_millis() as u64;
-        let arms = experiment.arms().iter().cloned();
-        let history = experiment.history.iter();
-        ExperimentRecord {
-            name: experiment.name.clone(),
-            arms: arms
-                .map(|Arm { name, payload, weight, .. }| ArmRecord { name, payload, weight })
-                .collect(),
-            policy: settings.policy,
-            reward: settings.reward,
-            minimize: settings.minimize,
-            window_ms: ms(settings.window),
-            sticky_for_ms: ms(settings.sticky_for),
-            half_life_ms: settings.half_life.map(ms),
-            prior: settings.prior.unwrap_or([1.0; 2]),
-            epsilon: settings.epsilon,
-            ucb_c: settings.ucb_c,
-            floor: settings.floor,
-            from_file: experiment.source == Source::File,
-            generation: experiment.generation,
-            started: experiment.started,
-            pin: experiment.pin.clone(),
-            disabled: experiment.disabled.clone(),
-            history: history.map(|(arm, tally)| (arm.clone(), TallyRecord::new(tally))).collect(),
-        }
-    }
-
-    pub(super) fn check(self) -> Result<Experiment, Invalid> {
-        let span = |ms| Span(Duration::from_millis(ms));
-        let options = Options {
-            policy: Some(self.policy),
-            reward: Some(self.reward),
-            minimize: Some(self.minimize),
-            window: Some(span(self.window_ms)),
-            sticky_for: Some(span(self.sticky_for_ms)),
-            half_life: self.half_life_ms.map(span),
-            prior: (self.prior != [1.0; 2]).then(|| self.prior.to_vec()),
-            epsilon: Some(self.epsilon),
-            ucb_c: Some(self.ucb_c),
-            floor: Some(self.floor),
-            ..Options::default()
-        };
-        let arms = self.arms.into_iter().map(|ArmRecord { name, payload, weight }| Arm {
-            id: ArmId::of(&name),
-            name,
-            payload,
-            weight,
-        });
-        let definition = Definition::from_parts(arms.collect(), &options)?;
-        if let Some((arm, since)) = &self.pin {
-            Invalid::check_name("arm", arm)?;
-            check_time(*since)?;
-        }
-        let history = self.history.into_iter().map(|(arm, tally)| Ok((arm, tally.check()?)));
-        Ok(Experiment {
-            source: if self.from_file { Source::File } else { Source::Cli },
-            generation: self.generation,
-            pin: self.pin,
-            disabled: self.disabled,
-            history: history.collect::<Result<_, Invalid>>()?,
-            ..Experiment::new(&self.name, definition, check_time(self.started)?)?
-        })
+/// Leaves out the arms, which travel apart. `newer` are the settings that this release lacks.
+pub fn to_wire(experiment: &Experiment, newer: &SettingsJson) -> wire::Experiment {
+    let mut settings = to_json(&experiment.settings().options());
+    settings.remove("payloads");
+    settings.extend(newer.clone());
+    let history = experiment.history.iter();
+    wire::Experiment {
+        name: experiment.name.clone(),
+        arms: Vec::new(),
+        settings: settings_to_wire(settings),
+        weights_given: experiment.settings().weights_given,
+        from_file: experiment.source == Source::File,
+        started: experiment.started.0,
+        reallocated: experiment.reallocated.0,
+        pin: experiment.pin.clone().map(|(arm, since)| wire::Pin { arm, since: since.0 }),
+        disabled: experiment.disabled.iter().cloned().collect(),
+        history: history.map(|(arm, tally)| (arm.clone(), tally_to_wire(tally))).collect(),
     }
 }
 
-/// For `#[serde(with)]`.
-pub(super) mod optional {
-    use std::sync::Arc;
+/// Also returns the settings that this release lacks.
+pub fn from_wire(
+    record: wire::Experiment,
+    arms: Vec<Arm>,
+) -> Result<(Experiment, SettingsJson), Invalid> {
+    static KNOWN: LazyLock<SettingsJson> = LazyLock::new(|| to_json(&Options::default()));
+    let stored: SettingsJson = serde_json::from_str(&record.settings).map_err(unreadable)?;
+    let (known, newer): (SettingsJson, _) =
+        stored.into_iter().partition(|(key, _)| KNOWN.contains_key(key));
+    let options = serde_json::from_value(known.into_iter().collect()).map_err(unreadable)?;
+    let settings = Settings { weights_given: record.weights_given, ..Settings::default() };
+    let definition = Definition::from_parts(arms, settings.with(&options)?)?;
 
-    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+    let pin = |wire::Pin { arm, since }| {
+        Invalid::check_name("arm", &arm)?;
+        Ok::<_, Invalid>((arm, check::time(since)?))
+    };
+    let experiment = Experiment {
+        source: if record.from_file { Source::File } else { Source::Cli },
+        reallocated: check::time(record.reallocated)?,
+        pin: record.pin.map(pin).transpose()?,
+        disabled: record.disabled.into_iter().collect(),
+        history: each(record.history, |(arm, tally)| Ok((arm, tally_from_wire(tally)?)))?,
+        ..Experiment::new(&record.name, definition, check::time(record.started)?)?
+    };
+    Ok((experiment, newer))
+}
 
-    use super::{Experiment, ExperimentRecord};
+pub fn arm_to_wire(arm: &Arm) -> wire::Arm {
+    wire::Arm { name: arm.name.clone(), payload: arm.payload.to_string(), weight: arm.weight }
+}
 
-    type Optional = Option<Arc<Experiment>>;
+pub fn arm_from_wire(wire::Arm { name, payload, weight }: wire::Arm) -> Arm {
+    Arm { id: ArmId::of(&name), name, payload: payload.into(), weight }
+}
 
-    pub fn serialize<S: Serializer>(value: &Optional, serializer: S) -> Result<S::Ok, S::Error> {
-        value.as_deref().map(ExperimentRecord::new).serialize(serializer)
-    }
+fn settings_to_wire(settings: SettingsJson) -> String {
+    let given = settings.into_iter().filter(|(_, value)| !value.is_null());
+    given.collect::<Value>().to_string()
+}
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Optional, D::Error> {
-        let record = Option::<ExperimentRecord>::deserialize(deserializer)?;
-        record.map(|record| record.check().map(Arc::new).map_err(de::Error::custom)).transpose()
-    }
+fn to_json(options: &Options) -> SettingsJson {
+    let json = serde_json::to_value(options).and_then(serde_json::from_value);
+    json.expect("options are a JSON object")
 }

@@ -1,123 +1,122 @@
-//! The files that lie beside sled: the lock, the format, the mark of progress and the secret.
+//! The file `progress`: the folder's lock, its format, and how much has been written.
+//!
+//! A log that has been cut short looks like one whose last commit was torn by a crash. This file
+//! tells them apart. It is not synced with each commit, so it may lag behind the log, but it never
+//! leads it.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 
-use super::{Intake, damaged};
-use crate::record::FORMAT;
+use super::files;
+
+const FORMAT: u32 = 2;
 
 pub struct Folder {
     path: PathBuf,
-    /// Locked while we run. A truncated sled opens without complaint, so this says how much it held.
-    mark: File,
-    progress: Progress,
+    /// Locked for as long as this process uses the folder.
+    file: File,
+    /// What the file held when it was locked.
+    found: String,
 }
 
-/// So many records in the journal, then so many bytes in the intake.
+/// So many bytes in the log that follows this checkpoint. Checkpoints count from 1.
 #[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd)]
 pub struct Progress {
-    pub records: u64,
-    pub bytes: usize,
+    pub checkpoint: u64,
+    pub bytes: u64,
 }
 
 impl Folder {
-    pub fn open(path: &Path) -> anyhow::Result<Folder> {
+    /// Makes the folder if need be.
+    pub fn lock(path: &Path) -> anyhow::Result<Folder> {
         let shown = path.display();
         let unusable =
             || format!("cannot write to the data folder {shown}; name another with --data-dir");
-        DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(unusable)?;
-        let mut mark = private().read(true).open(path.join("progress")).with_context(unusable)?;
-        match lock_soon(&mark) {
+        create(path).with_context(unusable)?;
+        let mut file = files::open_private(&path.join("progress")).with_context(unusable)?;
+        match lock_soon(&file) {
             Err(TryLockError::WouldBlock) => bail!(
                 "another banditd is using the data folder {shown}; stop it, or give this one its \
                  own with --data-dir"
             ),
             locked => locked.with_context(unusable)?,
         }
-        let mut text = String::new();
-        mark.read_to_string(&mut text).with_context(|| damaged(path))?;
-        let is_new = text.is_empty() && !path.join("sled").exists();
-        let (format, progress) = if is_new {
-            (FORMAT, Progress::default())
-        } else {
-            parse_mark(&text).with_context(|| damaged(path))?
-        };
-        ensure!(
-            format == FORMAT,
-            "the data folder {shown} has format {format}, but this banditd reads {FORMAT}; run the \
-             newer banditd that wrote it"
-        );
-        let folder = Folder { path: path.to_owned(), mark, progress };
-        if is_new {
-            folder.mark(progress).and_then(|()| folder.mark.sync_all()).with_context(unusable)?;
-        }
-        Ok(folder)
-    }
+        let mut found = Vec::new();
+        file.read_to_end(&mut found).with_context(unusable)?;
+        let found = String::from_utf8_lossy(&found).into_owned();
 
-    pub fn sled(&self) -> PathBuf {
-        self.path.join("sled")
-    }
-
-    pub fn intake(&self, follows: u64) -> anyhow::Result<Intake> {
-        let path = self.path.join("intake");
-        let intake = Intake::open(&path, follows);
-        // A new file is safe only once the folder that names it is.
-        let synced = intake.and_then(|intake| File::open(&self.path)?.sync_all().map(|()| intake));
-        synced.with_context(|| format!("cannot write {}", path.display()))
-    }
-
-    /// What was known to have been written, when the folder was opened.
-    pub fn progress(&self) -> Progress {
-        self.progress
-    }
-
-    /// Not synced: the mark may lag behind what is stored, but can never lead it.
-    pub fn mark(&self, Progress { records, bytes }: Progress) -> io::Result<()> {
-        let line = format!("format {FORMAT} records {records:020} bytes {bytes:08}\n");
-        self.mark.write_all_at(line.as_bytes(), 0)
-    }
-
-    /// Fails unless `bytes` could be written now, with some to spare.
-    pub fn check_room(&self, bytes: usize) -> io::Result<()> {
-        let path = self.path.join("probe");
-        let written = File::create(&path).and_then(|mut file| {
-            io::copy(&mut io::repeat(1).take(bytes as u64 + (2 << 20)), &mut file)?;
-            file.sync_data()
-        });
-        written.and(fs::remove_file(path))
-    }
-
-    pub fn secret(&self, make: bool) -> anyhow::Result<Option<String>> {
-        let path = self.path.join("secret");
-        match fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => make
-                .then(|| self.make_secret(&path))
-                .transpose()
-                .with_context(|| format!("cannot write {}", path.display())),
-            read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
+        let format = found.split(' ').nth(1).and_then(|number| number.parse::<u32>().ok());
+        match format.filter(|format| *format > FORMAT) {
+            // If the rest is a valid line of this format, it is the number that is damaged.
+            Some(format) if Progress::parse(&found).is_none() => bail!(
+                "the data folder {shown} has format {format}, but this banditd reads {FORMAT}; run \
+                 the newer banditd that wrote it"
+            ),
+            _ => Ok(Folder { path: path.to_owned(), file, found }),
         }
     }
 
-    fn make_secret(&self, path: &Path) -> io::Result<String> {
-        let secret = format!("{}\n", blake3::Hash::from_bytes(rand::random()));
-        let draft = path.with_extension("new");
-        let mut file = private().truncate(true).open(&draft)?;
-        file.write_all(secret.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(draft, path)?;
-        File::open(&self.path)?.sync_all()?;
-        Ok(secret)
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The content of `progress` when the folder was locked.
+    pub fn found(&self) -> &str {
+        &self.found
+    }
+
+    /// What is known to have been written. In a new folder that is nothing.
+    pub(super) fn progress(&self) -> anyhow::Result<Progress> {
+        let is_blank = self.found.trim_matches('\0').is_empty();
+        if is_blank && !["log", "manifest", "sled"].iter().any(|it| self.path.join(it).exists()) {
+            self.mark(Progress::default()).and_then(|()| self.sync())?;
+            return Ok(Progress::default());
+        }
+        let progress = Progress::parse(&self.found);
+        progress.filter(|it| it.line() == self.found).ok_or(anyhow!("`progress` cannot be read"))
+    }
+
+    pub(super) fn mark(&self, progress: Progress) -> io::Result<()> {
+        self.file.write_all_at(progress.line().as_bytes(), 0)
+    }
+
+    pub(super) fn sync(&self) -> io::Result<()> {
+        self.file.sync_all().and_then(|()| files::sync(&self.path))
     }
 }
 
+impl Progress {
+    /// It always has the same length, that of format 1's line, and lies within one sector. So a
+    /// power cut leaves the old line or the new.
+    fn line(self) -> String {
+        let numbers = format!("{:012} {:013}", self.checkpoint, self.bytes);
+        format!("format {FORMAT} log {numbers} crc {:08x}\n", crc32fast::hash(numbers.as_bytes()))
+    }
+
+    /// Does not look at the format's number.
+    fn parse(line: &str) -> Option<Progress> {
+        let (_, rest) = line.split_once(" log ")?;
+        let mut numbers = rest.split(' ').map(|number| number.parse().ok());
+        let progress = Progress { checkpoint: numbers.next()??, bytes: numbers.next()?? };
+        progress.line().ends_with(rest).then_some(progress)
+    }
+}
+
+fn create(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
+    DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+    path.ancestors().skip(1).take(missing).try_for_each(files::sync)
+}
+
 /// Takes the lock, giving a holder that is on its way out a second to go.
-pub fn lock_soon(file: &File) -> Result<(), TryLockError> {
+fn lock_soon(file: &File) -> Result<(), TryLockError> {
     for _ in 0..100 {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
@@ -127,18 +126,26 @@ pub fn lock_soon(file: &File) -> Result<(), TryLockError> {
     file.try_lock()
 }
 
-pub fn private() -> fs::OpenOptions {
-    let mut options = File::options();
-    options.write(true).create(true).truncate(false).mode(0o600);
-    options
-}
-
-fn parse_mark(text: &str) -> Option<(u32, Progress)> {
-    let mut numbers = text.split_whitespace().skip(1).step_by(2);
-    let format = numbers.next()?.parse().ok()?;
-    if format != FORMAT {
-        return Some((format, Progress::default()));
-    }
-    let (records, bytes) = (numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?);
-    text.ends_with('\n').then_some((format, Progress { records, bytes }))
+/// Adds the way out to an error that kept a data folder from opening.
+pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
+    use io::ErrorKind::{
+        FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull,
+    };
+    let folder = folder.display();
+    let kind = error.chain().find_map(|cause| match cause.downcast_ref() {
+        Some(sled::Error::Io(error)) => Some(error.kind()),
+        _ => cause.downcast_ref().map(io::Error::kind),
+    });
+    error.context(match kind {
+        Some(
+            StorageFull | QuotaExceeded | FileTooLarge | PermissionDenied | ReadOnlyFilesystem,
+        ) => {
+            format!("cannot write to the data folder {folder}; make room, or mend its permissions")
+        }
+        _ => format!(
+            "the data folder {folder} is damaged; put back a copy of it, or move it away to start \
+             empty (then `banditctl import` a snapshot; a pod in a fleet gets its evidence from \
+             Valkey)"
+        ),
+    })
 }

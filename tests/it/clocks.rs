@@ -184,7 +184,7 @@ async fn a_year_of_a_hundred_new_arms_a_day_leaves_little_behind() {
         pod.engine.edit("e", Edit::RemoveArms(headlines(day))).await.unwrap();
         pod.clock.jump(24 * HOUR);
     }
-    let evidence = async || pod.engine.read(Vec::new()).await.unwrap().remove(0).evidence;
+    let evidence = async || pod.engine.read("e").await.unwrap().evidence;
     eventually("the removed arms are freed", async || evidence().await.arms.len() <= 2).await;
     assert!(evidence().await.arms.values().all(|arm| arm.cells.len() < 50));
     pod.running.stop();

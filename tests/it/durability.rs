@@ -66,7 +66,7 @@ async fn on_a_full_disk_choose_goes_on_and_report_recovers_by_itself() {
         |current| prlimit(pid, Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
 
     limit_files(Some(1));
-    // sled takes this one into memory, and then fails to write it.
+    // The map takes this one into memory, and the journal then fails to write it.
     sidecar.choose_for("button", "bob").await;
     let id = sidecar.choose("button").await.id;
     for _ in 0..3 {
@@ -89,30 +89,46 @@ async fn on_a_full_disk_choose_goes_on_and_report_recovers_by_itself() {
 }
 
 #[tokio::test]
-async fn a_damaged_folder_is_refused_with_the_way_out() {
-    let damages: [fn(&mut Vec<u8>); 4] = [
-        |file| file.clear(),
-        |file| file.truncate(file.len().min(40_000) / 2),
-        |file| file.iter_mut().skip(20).step_by(500).for_each(|byte| *byte ^= 0x55),
-        |file| file.fill(0xff),
-    ];
-    let mut whole = Sidecar::builder().experiments(BUTTON).start().await;
-    // Enough to have reached sled.
-    whole.train("button", "red", 20_000, 20_000).await;
+async fn damage_to_any_file_is_refused_with_the_way_out() {
+    let file = format!("{BUTTON}[experiments.shop]\narms = ['a']\nreward = 'revenue'");
+    let mut whole = Sidecar::builder().experiments(&file).start().await;
+    whole.choose_for("shop", "ann").await;
+    whole.report_for("shop", "ann", 5.0, "order").await;
+    let has_tables =
+        || files_in(&whole.path("data")).iter().any(|it| it.to_string_lossy().contains("orders-"));
+    while !has_tables() {
+        whole.train("button", "red", 10_000, 10_000).await;
+    }
+    // The commits since the checkpoint now fill most of the log.
+    whole.train("button", "red", 40_000, 40_000).await;
     whole.terminate().await;
-    for file in ["sled/db", "intake", "progress"] {
-        for damage in damages {
-            let builder = Sidecar::builder();
-            copy_folder(&whole.path("data"), &builder.path("data"));
-            let path = builder.path("data").join(file);
-            let mut bytes = fs::read(&path).unwrap();
-            damage(&mut bytes);
-            fs::write(&path, bytes).unwrap();
-            for _ in 0..2 {
-                assert_contains(&builder.refusal().await, "is damaged; put back a copy");
-            }
+
+    let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 5] = [
+        |_| None,
+        |_| Some(Vec::new()),
+        |file| Some(file[..file.len() / 2].to_vec()),
+        |file| Some(with_bit_flipped(file.len() / 2, file)),
+        |file| Some(with_bit_flipped(7, file)),
+    ];
+    let files = files_in(&whole.path("data"));
+    assert!(files.len() >= 8, "{files:?}");
+    for (file, damage) in files.iter().flat_map(|file| damages.map(|damage| (file, damage))) {
+        let builder = Sidecar::builder();
+        copy_folder(&whole.path("data"), &builder.path("data"));
+        let path = builder.path("").join(file.strip_prefix(whole.path("")).unwrap());
+        match damage(fs::read(&path).unwrap()) {
+            Some(bytes) => fs::write(&path, bytes).unwrap(),
+            None => fs::remove_file(&path).unwrap(),
+        }
+        for _ in 0..2 {
+            assert_contains(&builder.refusal().await, "is damaged; put back a copy");
         }
     }
+}
+
+fn with_bit_flipped(at: usize, mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes[at] ^= 1;
+    bytes
 }
 
 #[tokio::test]
@@ -120,7 +136,7 @@ async fn a_folder_that_is_in_use_or_from_a_newer_version_is_refused() {
     let mut sidecar = Sidecar::start().await;
     assert_contains(&sidecar.builder.refusal().await, "another banditd is using");
     sidecar.terminate().await;
-    fs::write(sidecar.path("data/progress"), "format 2 and more").unwrap();
+    fs::write(sidecar.path("data/progress"), "format 3 and more").unwrap();
     assert_contains(&sidecar.builder.refusal().await, "run the newer banditd");
 }
 

@@ -3,7 +3,7 @@
 use banditd::proto::admin_service_client::AdminServiceClient;
 use banditd::proto::edit_request::Edit;
 use banditd::proto::{self, ReportOutcome};
-use banditd::record::{self, Change, Page, Ticket, snapshot};
+use banditd::record::{self, Change, DecisionToken, EvidenceId, Revision};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::strategy::ValueTree;
@@ -30,29 +30,40 @@ proptest! {
 
     #[test]
     fn a_damaged_record_is_an_error_or_can_be_stored_again(damage in prop::collection::vec(any::<(Index, u8)>(), 1..4)) {
-        let experiments = snapshot::decode(&fixture("snapshot.json")).unwrap();
-        let mut base = record::Base::default();
-        for (experiment, evidence) in experiments {
-            let (id, generation, reward) = (experiment.id(), experiment.generation, experiment.settings().reward);
-            let stored = record::StoredEvidence(std::borrow::Cow::Owned(evidence));
-            base.evidence.push((record::Stream { experiment: id, generation, reward }, stored));
-            base.revisions.push(record::Revision { id, edited: experiment.started, generation, experiment: Some(experiment.into()) });
-        }
-        let bytes = damaged(record::encode(&Change::Edit(base)), &damage);
-        if let Ok(change) = record::decode::<Change>(&bytes) {
-            prop_assert!(record::decode::<Change>(&record::encode(&change)).is_ok());
+        for record in stored_records() {
+            let change = record::changes([Ok(damaged(record, &damage))].into_iter()).next();
+            if let Some(Ok(change)) = change {
+                prop_assert!(record::changes(change.records().map(Ok)).all(|again| again.is_ok()));
+                if let Change::Revise(patch) = change && let Ok(revision) = patch.apply(None) {
+                    prop_assert_eq!(revision.whole().apply(None), Ok(revision));
+                }
+            }
         }
     }
 
     #[test]
-    fn arbitrary_bytes_are_no_impossible_page_or_ticket(bytes in prop::collection::vec(prop_oneof![0..3u8, any::<u8>()], 0..120)) {
-        if let Ok(content) = Page::from_bytes(1, &bytes).and_then(|page| page.read()) {
-            prop_assert!(content.addends.iter().all(|(_, tally)| tally.squares.hi().is_finite()));
-        }
-        if let Some(ticket) = Ticket::from_bytes(&bytes[..bytes.len().min(Ticket::BYTES)]) {
-            prop_assert_eq!(Ticket::from_bytes(&ticket.to_bytes()), Some(ticket));
+    fn arbitrary_bytes_are_no_impossible_token(bytes in prop::collection::vec(prop_oneof![0..3u8, any::<u8>()], 0..120)) {
+        if let Some(token) = DecisionToken::from_bytes(&bytes) {
+            prop_assert_eq!(DecisionToken::from_bytes(&token.to_bytes()), Some(token));
         }
     }
+}
+
+/// The records of some experiments and their evidence.
+fn stored_records() -> Vec<Vec<u8>> {
+    let (json, mut records) = (std::io::Cursor::new(fixture("snapshot.json")), Vec::new());
+    banditd::snapshot::read(json, Default::default(), |experiment, evidence| {
+        let (id, generation) = (experiment.id(), experiment.generation);
+        let evidence_id =
+            EvidenceId { experiment: id, generation, reward: experiment.settings().reward };
+        let (edited, experiment) = (experiment.started, Some(experiment.into()));
+        let revision = Revision { id, edited, generation, experiment, newer_settings: [].into() };
+        records.extend(Change::Revise(revision.whole().into()).into_records());
+        records.extend(Change::Evidence(evidence_id, evidence.into()).into_records());
+        anyhow::Ok(())
+    })
+    .unwrap();
+    records
 }
 
 /// Whatever is accepted must also be served and inspected, in finite numbers.

@@ -31,13 +31,13 @@ async fn a_unit_keeps_its_decision_and_is_one_trial() {
     assert_eq!(sidecar.report_for("button", "stranger", 1.0, "").await, UnknownUnit);
     assert_eq!(sidecar.totals("button").await, (200, 2.0));
 
-    let written = [
-        fs::read(sidecar.path("data/sled/db")).unwrap(),
-        fs::read(sidecar.path("data/intake")).unwrap(),
+    let mut written: Vec<Vec<u8>> = vec![
         sidecar.log().into(),
         sidecar.metrics().await.into(),
         sidecar.ctl("export").await.ok().into(),
     ];
+    sidecar.terminate().await;
+    written.extend(files_in(&sidecar.path("data")).iter().map(|file| fs::read(file).unwrap()));
     assert!(!String::from_utf8_lossy(&written.concat()).contains("example.com"));
 }
 

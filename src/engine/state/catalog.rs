@@ -1,51 +1,39 @@
 //! The experiments and their evidence.
+//!
+//! What is in force at a pod has three layers: the stored revisions, which are the same at every
+//! pod; the pod's own experiments file; and the overrides that it made during an outage.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::active::Active;
 use crate::bandit::{
-    ArmId, CellKey, Chooser, Definition, Evidence, Experiment, ExperimentId, Generation, Invalid,
-    Learner, Notice, Source, Time, limits,
+    ArmId, CellKey, Definition, Evidence, Experiment, ExperimentId, Generation, Invalid, Notice,
+    Source, Tally, Time, limits,
 };
-use crate::engine::{Definitions, Error};
-use crate::record::{
-    Addend, Base, Content, Emergency, Field, Page, Revision, StoredEvidence, Stream,
-};
+use crate::engine::error::Error;
+use crate::fleet::LONGEST_OUTAGE;
+use crate::record::{Address, Change, Delta, EvidenceId, Override, Patch, Revision};
+
+/// The experiments that a file defines, by name.
+pub type Definitions = BTreeMap<String, Definition>;
 
 #[derive(Default)]
 pub struct Catalog {
-    /// What is stored, and the same at every pod.
-    pub(super) revisions: BTreeMap<ExperimentId, Revision>,
-    /// What this pod lays over that: its experiments file, and its edits during an outage.
-    pub(super) file: BTreeMap<ExperimentId, (String, Definition)>,
-    emergencies: Vec<(ExperimentId, Emergency)>,
+    revisions: BTreeMap<ExperimentId, Revision>,
+    file: BTreeMap<ExperimentId, (String, Definition)>,
+    overrides: Vec<Override>,
     active: HashMap<ExperimentId, Active>,
     /// Evidence that this pod decides nothing by: of another kind of reward, or ahead of its edit.
-    dormant: BTreeMap<Stream, Evidence>,
-    /// What the next snapshots must take in.
+    dormant: BTreeMap<EvidenceId, Evidence>,
+    /// Revisions that this pod had seen and that Valkey has lost. They are to be put back.
+    pub lost: Vec<Revision>,
+    /// The experiments whose definition has changed since they were last published.
     pub redefined: BTreeSet<ExperimentId>,
+    /// Those whose evidence has.
     pub learned: HashSet<ExperimentId>,
-}
-
-/// An experiment as it is in force at this pod.
-pub struct Active {
-    pub experiment: Arc<Experiment>,
-    pub stream: Stream,
-    pub serving: bool,
-    learner: Learner,
-}
-
-impl Active {
-    pub fn evidence(&self) -> &Evidence {
-        self.learner.evidence()
-    }
-
-    pub fn chooser(&mut self, now: Time) -> Chooser {
-        self.learner.refresh(now).clone()
-    }
 }
 
 impl Catalog {
@@ -63,127 +51,45 @@ impl Catalog {
 
     pub fn named(&self, name: &str) -> Result<&Active, Error> {
         let active = self.get(ExperimentId::of(name));
-        active
-            .filter(|active| active.experiment.name == name)
-            .ok_or_else(|| Error::no_experiment(name))
+        active.filter(|it| it.experiment.name == name).ok_or_else(|| Error::no_experiment(name))
     }
 
-    pub fn revisions(&self) -> &BTreeMap<ExperimentId, Revision> {
-        &self.revisions
+    pub fn revision(&self, id: ExperimentId) -> Option<&Revision> {
+        self.revisions.get(&id)
     }
 
-    pub fn is_behind(&self, revision: &Revision) -> bool {
-        self.revisions.get(&revision.id).is_none_or(|ours| ours.edited < revision.edited)
-    }
-
-    pub fn emergencies(&self) -> &[(ExperimentId, Emergency)] {
-        &self.emergencies
+    pub fn stored(&self, id: ExperimentId) -> Option<&Arc<Experiment>> {
+        self.revision(id)?.experiment.as_ref()
     }
 
     pub fn generation(&self, id: ExperimentId) -> Generation {
-        self.revisions.get(&id).map_or(Generation::FIRST, |revision| revision.generation)
+        self.revision(id).map_or(Generation::FIRST, |revision| revision.generation)
     }
 
-    pub fn base(&self) -> Base<'_> {
-        let active = self.all().map(|active| (active.stream, active.evidence()));
-        let evidence =
-            active.chain(self.dormant.iter().map(|(stream, evidence)| (*stream, evidence)));
-        Base {
-            revisions: self.revisions.values().cloned().collect(),
-            evidence: evidence
-                .map(|(stream, e)| (stream, StoredEvidence(Cow::Borrowed(e))))
-                .collect(),
-        }
+    pub fn in_file(&self, id: ExperimentId) -> Option<&Definition> {
+        self.file.get(&id).map(|(_, definition)| definition)
     }
 
-    /// A catalog with only what this pod lays over the stored one.
-    pub fn emptied(&self, now: Time) -> Catalog {
-        let mut catalog = Catalog {
-            file: self.file.clone(),
-            emergencies: self.emergencies.clone(),
-            ..Catalog::default()
-        };
-        catalog.redefined = self.active.keys().chain(&self.redefined).copied().collect();
-        self.file.keys().for_each(|id| catalog.activate(*id, now));
-        catalog
+    pub fn file_ids(&self) -> impl Iterator<Item = ExperimentId> {
+        self.file.keys().copied()
     }
 
-    pub fn set_file(&mut self, file: Definitions, now: Time) {
-        let file = file.into_iter().map(|entry| (ExperimentId::of(&entry.0), entry)).collect();
-        let before = std::mem::replace(&mut self.file, file);
-        let ids = before.keys().chain(self.file.keys());
-        let changed: BTreeSet<_> =
-            ids.filter(|id| before.get(id) != self.file.get(id)).copied().collect();
-        changed.into_iter().for_each(|id| self.activate(id, now));
+    pub fn overrides(&self) -> &[Override] {
+        &self.overrides
     }
 
-    pub(super) fn set_emergencies(&mut self, edits: Vec<(ExperimentId, Emergency)>, now: Time) {
-        let ids: BTreeSet<_> = self.emergencies.iter().chain(&edits).map(|(id, _)| *id).collect();
-        self.emergencies = edits;
-        ids.into_iter().for_each(|id| self.activate(id, now));
-    }
-
-    pub(super) fn revise(&mut self, base: Base, now: Time) {
-        let mut ids: BTreeSet<_> = base.revisions.iter().map(|revision| revision.id).collect();
-        self.revisions.extend(base.revisions.into_iter().map(|revision| (revision.id, revision)));
-        for (stream, evidence) in base.evidence {
-            if let Some(active) = self.active.remove(&stream.experiment) {
-                self.rest(active);
-            }
-            self.dormant.insert(stream, evidence.0.into_owned());
-            ids.insert(stream.experiment);
-        }
-        ids.into_iter().for_each(|id| self.activate(id, now));
-    }
-
-    /// Returns the page's receipts.
-    pub(super) fn turn_to(&mut self, page: &Page, now: Time) -> Result<Vec<(u64, u64)>, Invalid> {
-        let Content { edit, addends, receipts } = page.read()?;
-        self.revise(edit, now);
-        addends.iter().for_each(|addend| self.add(addend, now));
-        Ok(receipts)
-    }
-
-    pub(super) fn add(&mut self, (field, tally): &Addend, now: Time) {
-        match self.home(field, now) {
-            Some(Home::Active(learner)) => learner.add(field.key, tally, now),
-            Some(Home::Dormant(evidence)) => evidence.add(field.key, tally, now),
-            None => {}
-        }
-    }
-
-    pub(super) fn subtract(&mut self, (field, tally): &Addend, now: Time) {
-        self.add(&(*field, -*tally), now);
-    }
-
-    /// Frees removed arms whose decisions have expired, and what is left of deleted experiments.
-    pub(super) fn tidy(&mut self, now: Time) {
-        let untidy = self
-            .active
-            .iter()
-            .filter_map(|(id, active)| Some((*id, self.lapsed_arms(active, now)?)));
-        for (id, lapsed) in untidy.collect::<Vec<_>>() {
-            let Some(mut active) = self.active.remove(&id) else { continue };
-            let mut evidence = active.learner.into_evidence();
-            evidence.retain_arms(|arm, _| !lapsed.contains(&arm));
-            active.learner = Learner::new(&active.experiment, evidence, now);
-            self.active.insert(id, active);
-        }
-        let long_ago = now - limits::LONGEST_WINDOW;
-        self.revisions.retain(|id, revision| {
-            revision.experiment.is_some()
-                || revision.edited > long_ago
-                || self.file.contains_key(id)
-        });
-        self.dormant.retain(|stream, evidence| {
-            evidence.age(stream.reward, now);
-            self.revisions.contains_key(&stream.experiment)
-                || evidence.arms.values().any(|arm| arm.last_active > long_ago)
-        });
+    /// Whether it holds nothing that the experiments file could not give it again.
+    pub fn is_blank(&self) -> bool {
+        self.all().all(|active| {
+            let experiment = &active.experiment;
+            experiment.source == Source::File
+                && experiment.history.is_empty()
+                && active.evidence().arms.is_empty()
+        })
     }
 
     /// The stored experiment, with this pod's file laid over it.
-    pub(super) fn defined(&self, id: ExperimentId, now: Time) -> Option<Arc<Experiment>> {
+    pub fn defined(&self, id: ExperimentId, now: Time) -> Option<Arc<Experiment>> {
         let stored = self.stored(id);
         let Some((name, definition)) = self.file.get(&id) else { return stored.cloned() };
         let mut experiment = match stored {
@@ -200,76 +106,173 @@ impl Catalog {
         Some(Arc::new(experiment))
     }
 
-    pub(super) fn stored(&self, id: ExperimentId) -> Option<&Arc<Experiment>> {
-        self.revisions.get(&id)?.experiment.as_ref()
+    /// The changes that build what is stored, with the deltas of `without` taken back.
+    pub fn changes(
+        &self,
+        without: impl Iterator<Item = Delta>,
+        now: Time,
+    ) -> impl Iterator<Item = Change> {
+        let mut taken_back = BTreeMap::<EvidenceId, Vec<(CellKey, Tally)>>::new();
+        for (address, tally) in without {
+            if let Some(id) = self.home(address, now) {
+                taken_back.entry(id).or_default().push((address.key, -tally));
+            }
+        }
+        let dormant = self.dormant.iter().map(|(id, evidence)| (*id, evidence));
+        let evidence = self.all().map(|active| (active.id, active.evidence())).chain(dormant);
+        let evidence = evidence.map(move |(id, evidence)| {
+            let mut evidence = evidence.clone();
+            for (key, tally) in taken_back.remove(&id).unwrap_or_default() {
+                evidence.add(key, &tally, now);
+            }
+            Change::Evidence(id, Box::new(evidence))
+        });
+        self.revisions.values().map(|it| Change::Revise(Box::new(it.whole()))).chain(evidence)
+    }
+
+    pub fn set_file(&mut self, file: Definitions, now: Time) {
+        let file = file.into_iter().map(|entry| (ExperimentId::of(&entry.0), entry)).collect();
+        let before = std::mem::replace(&mut self.file, file);
+        let ids = before.keys().chain(self.file.keys());
+        let changed: BTreeSet<_> =
+            ids.filter(|id| before.get(id) != self.file.get(id)).copied().collect();
+        changed.into_iter().for_each(|id| self.activate(id, now));
+    }
+
+    pub(super) fn set_overrides(&mut self, overrides: Vec<Override>, now: Time) {
+        let before = std::mem::replace(&mut self.overrides, overrides);
+        let ids: BTreeSet<_> =
+            before.iter().chain(&self.overrides).map(|it| it.experiment).collect();
+        ids.into_iter().for_each(|id| self.activate(id, now));
+    }
+
+    pub(super) fn revise(&mut self, patch: Patch, now: Time) -> Result<(), Invalid> {
+        let id = patch.id();
+        let revision = patch.apply(self.revision(id))?;
+        self.revisions.insert(id, revision);
+        self.activate(id, now);
+        Ok(())
+    }
+
+    pub(super) fn set_evidence(&mut self, id: EvidenceId, evidence: Evidence) {
+        match self.active_for(id) {
+            Some(active) => active.set_evidence(evidence),
+            None => drop(self.dormant.insert(id, evidence)),
+        }
+    }
+
+    pub(super) fn add(&mut self, (address, tally): Delta, now: Time) {
+        let Some(id) = self.home(address, now) else { return };
+        match self.active_for(id) {
+            Some(active) => active.add(address.key, &tally, now),
+            None => self.dormant.entry(id).or_default().add(address.key, &tally, now),
+        }
+    }
+
+    /// Forgets all that is stored. Returns the revisions that it had.
+    pub(super) fn clear(&mut self, now: Time) -> Vec<Revision> {
+        self.redefined.extend(self.active.drain().map(|(id, _)| id));
+        self.dormant.clear();
+        let revisions = std::mem::take(&mut self.revisions).into_values().collect();
+        self.file_ids().collect::<Vec<_>>().into_iter().for_each(|id| self.activate(id, now));
+        revisions
+    }
+
+    /// After starting over: notes which of the revisions `known` from before are missing.
+    pub(super) fn note_lost(&mut self, known: Vec<Revision>, is_same_fleet: bool, now: Time) {
+        // An old revision may be missing because its deletion has since been forgotten.
+        let recent = known.into_iter().filter(|known| known.edited > now - LONGEST_OUTAGE);
+        // A pod that had founded a fleet on an empty server adds to the real one, but changes nothing.
+        let lost = recent.filter(|known| match self.revisions.get(&known.id) {
+            Some(ours) => is_same_fleet && ours.edited < known.edited,
+            None => true,
+        });
+        self.lost.extend(lost);
+    }
+
+    /// Frees removed arms whose decisions have expired, and what is left of deleted experiments.
+    pub(super) fn collect_garbage(&mut self, now: Time) {
+        let lapsed = self.all().map(|active| (active.id, self.lapsed_arms(active, now)));
+        for (id, arms) in lapsed.filter(|(_, arms)| !arms.is_empty()).collect::<Vec<_>>() {
+            if let Some(active) = self.active_for(id) {
+                let mut evidence = active.take_evidence();
+                evidence.retain_arms(|arm, _| !arms.contains(&arm));
+                active.set_evidence(evidence);
+            }
+        }
+        let long_ago = now - limits::LONGEST_WINDOW;
+        self.revisions.retain(|id, revision| {
+            revision.experiment.is_some()
+                || revision.edited > long_ago
+                || self.file.contains_key(id)
+        });
+        self.dormant.retain(|id, evidence| {
+            evidence.age(id.reward, now);
+            self.revisions.contains_key(&id.experiment)
+                || evidence.arms.values().any(|arm| arm.last_active > long_ago)
+        });
     }
 
     /// Puts in force what is now known about an experiment.
     fn activate(&mut self, id: ExperimentId, now: Time) {
         self.redefined.insert(id);
-        let before = self.active.remove(&id).map(|active| self.rest(active));
-        let first =
-            Stream { experiment: id, generation: Generation::FIRST, reward: Default::default() };
-        let current = Stream { generation: self.generation(id), ..first };
+        let before = self.active.remove(&id).map(|mut active| {
+            let evidence = active.take_evidence();
+            if evidence != Evidence::default() {
+                self.dormant.insert(active.id, evidence);
+            }
+            active.experiment
+        });
+        let first = EvidenceId {
+            experiment: id,
+            generation: Generation::FIRST,
+            reward: Default::default(),
+        };
+        let current = EvidenceId { generation: self.generation(id), ..first };
         self.dormant.extract_if(first..current, |_, _| true).for_each(drop);
 
         let Some(mut experiment) = self.defined(id, now) else { return };
-        for (_, emergency) in self.emergencies.iter().filter(|(of, _)| *of == id) {
-            if let Ok(edited) = emergency.edit().apply(&experiment, &Evidence::default(), now) {
+        for local in self.overrides.iter().filter(|local| local.experiment == id) {
+            if let Ok(edited) = local.edit().apply(&experiment, &Evidence::default(), now) {
                 experiment = Arc::new(edited);
             }
         }
-        let stream = Stream { reward: experiment.settings().reward, ..current };
-        let mut evidence = self.dormant.remove(&stream).unwrap_or_default();
+        let evidence_id = EvidenceId { reward: experiment.settings().reward, ..current };
+        let mut evidence = self.dormant.remove(&evidence_id).unwrap_or_default();
         if let Some(before) = before.filter(|before| before.generation == experiment.generation) {
             clear_answered_notices(&mut evidence, &before, &experiment);
         }
         let serving = experiment.source == Source::Cli || self.file.contains_key(&id);
-        let learner = Learner::new(&experiment, evidence, now);
-        self.active.insert(id, Active { experiment, stream, serving, learner });
+        self.active.insert(id, Active::new(experiment, evidence_id, serving, evidence));
     }
 
-    fn rest(&mut self, active: Active) -> Arc<Experiment> {
-        let evidence = active.learner.into_evidence();
-        if evidence != Evidence::default() {
-            self.dormant.insert(active.stream, evidence);
-        }
-        active.experiment
+    /// The evidence that an address belongs to. `None` if its generation has passed.
+    fn home(&self, Address { evidence, key }: Address, now: Time) -> Option<EvidenceId> {
+        let at = if let CellKey::Trial { at, .. } = key { at } else { now };
+        let generation = self.generation(evidence.experiment).home_of(evidence.generation, at)?;
+        Some(EvidenceId { generation, ..evidence })
     }
 
-    /// Where a field's sums go; nowhere if its generation has passed.
-    fn home(&mut self, Field { stream, key }: &Field, now: Time) -> Option<Home<'_>> {
-        let at = if let CellKey::Trial { at, .. } = key { *at } else { now };
-        let generation = self.generation(stream.experiment).home_of(stream.generation, at)?;
-        let stream = Stream { generation, ..*stream };
-        match self.active.get_mut(&stream.experiment).filter(|active| active.stream == stream) {
-            Some(active) => {
-                self.learned.insert(stream.experiment);
-                Some(Home::Active(&mut active.learner))
-            }
-            None => Some(Home::Dormant(self.dormant.entry(stream).or_default())),
-        }
+    /// The experiment that decides by this evidence, which is about to change.
+    fn active_for(&mut self, id: EvidenceId) -> Option<&mut Active> {
+        let active = self.active.get_mut(&id.experiment).filter(|active| active.id == id)?;
+        self.learned.insert(id.experiment);
+        Some(active)
     }
 
-    fn lapsed_arms(&self, active: &Active, now: Time) -> Option<HashSet<ArmId>> {
+    fn lapsed_arms(&self, active: &Active, now: Time) -> HashSet<ArmId> {
         let window = active.experiment.settings().window;
         let idle = active.evidence().arms.iter().filter(|(_, arm)| arm.last_active + window < now);
         let mut lapsed: HashSet<ArmId> = idle.map(|(id, _)| *id).collect();
-        if lapsed.is_empty() {
-            return None;
+        if !lapsed.is_empty() {
+            // During a rollout, other pods' files may have arms that this pod's lacks.
+            let defined = self.stored(active.id.experiment).into_iter().chain([&active.experiment]);
+            for arm in defined.flat_map(|experiment| experiment.arms()) {
+                lapsed.remove(&arm.id);
+            }
         }
-        // During a rollout, other pods' files may have arms that this pod's lacks.
-        let defined = self.stored(active.stream.experiment).into_iter().chain([&active.experiment]);
-        for arm in defined.flat_map(|experiment| experiment.arms()) {
-            lapsed.remove(&arm.id);
-        }
-        (!lapsed.is_empty()).then_some(lapsed)
+        lapsed
     }
-}
-
-enum Home<'a> {
-    Active(&'a mut Learner),
-    Dormant(&'a mut Evidence),
 }
 
 /// A warning goes away once the operator has acted on it.

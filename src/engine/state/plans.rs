@@ -1,131 +1,210 @@
-//! Turns what an operator asks for into revisions, or says why not. Nothing here changes anything.
+//! Turns what is asked for into changes, or says why not. Nothing here changes the catalog.
 
-use std::borrow::Cow;
+use std::path::Path;
 use std::sync::Arc;
 
-use super::Catalog;
-use crate::bandit::{Edit, Evidence, Experiment, ExperimentId, Invalid, Source, Time, limits};
-use crate::engine::{Definitions, Error};
-use crate::record::{Base, Revision, StoredEvidence, Stream};
+use super::catalog::{Catalog, Definitions};
+use super::import::Staged;
+use crate::bandit::{Edit, Experiment, ExperimentId, Generation, Invalid, Source, Time, limits};
+use crate::engine::error::Error;
+use crate::record::{Change, EvidenceId, Revision};
 use crate::require;
+use crate::store::{Spool, SpoolWriter};
 
-type Plan = Result<Base<'static>, Error>;
+/// An edit to make. It is planned against the latest state, and anew if another gets in first.
+pub enum Intent {
+    Create(Experiment),
+    Edit {
+        name: String,
+        edit: Edit,
+    },
+    Delete {
+        name: String,
+    },
+    Import {
+        staged: Staged,
+        replace: bool,
+    },
+    /// Stores the experiments of this pod's file, so that a pod without the file can take their
+    /// reports, and so that one dropped from the file keeps its evidence.
+    StoreFile(Overwrite),
+    /// Puts back the catalog's lost revisions.
+    RestoreLost,
+}
 
-impl Catalog {
-    pub fn plan_create(&self, experiment: &Experiment, now: Time) -> Plan {
-        let name = &experiment.name;
-        if self.get(experiment.id()).is_some() {
+/// Which stored experiments the file replaces.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Overwrite {
+    None,
+    FromFiles,
+    All,
+}
+
+impl Intent {
+    /// `None` if there is nothing to do.
+    pub fn plan(
+        &mut self,
+        catalog: &Catalog,
+        folder: &Path,
+        now: Time,
+    ) -> Result<Option<Spool>, Error> {
+        let mut plan = Plan { catalog, now, changes: SpoolWriter::new(folder), is_empty: true };
+        match self {
+            Intent::Create(experiment) => plan.create(experiment)?,
+            Intent::Edit { name, edit } => plan.edit(name, edit)?,
+            Intent::Delete { name } => plan.delete(name)?,
+            Intent::Import { staged, replace } => plan.import(staged, *replace)?,
+            Intent::StoreFile(overwrite) => {
+                unstored(catalog, *overwrite, now)
+                    .try_for_each(|it| plan.store(Arc::unwrap_or_clone(it)))?;
+            }
+            Intent::RestoreLost => plan.restore_lost()?,
+        }
+        (!plan.is_empty).then(|| plan.changes.finish()).transpose().map_err(Error::disk)
+    }
+}
+
+/// The experiments of this pod's file that are due to be stored.
+pub fn unstored(
+    catalog: &Catalog,
+    overwrite: Overwrite,
+    now: Time,
+) -> impl Iterator<Item = Arc<Experiment>> {
+    let is_replaced = move |stored: &Arc<Experiment>| match overwrite {
+        Overwrite::None => false,
+        Overwrite::FromFiles => stored.source == Source::File,
+        Overwrite::All => true,
+    };
+    let due = catalog.file_ids().filter(move |id| catalog.stored(*id).is_none_or(is_replaced));
+    due.filter_map(move |id| catalog.defined(id, now).filter(|it| catalog.stored(id) != Some(it)))
+}
+
+pub fn check_file(catalog: &Catalog, file: &Definitions) -> Result<(), Error> {
+    check_room(catalog, file.keys().map(|name| ExperimentId::of(name)))
+}
+
+fn check_room(catalog: &Catalog, ids: impl Iterator<Item = ExperimentId>) -> Result<(), Error> {
+    let more = ids.filter(|id| catalog.get(*id).is_none()).count();
+    let (count, limit) = (catalog.all().len() + more, limits::EXPERIMENTS);
+    require!(more == 0 || count <= limit, "that makes {count} experiments; the limit is {limit}");
+    Ok(())
+}
+
+struct Plan<'a> {
+    catalog: &'a Catalog,
+    now: Time,
+    changes: SpoolWriter,
+    is_empty: bool,
+}
+
+impl Plan<'_> {
+    fn create(&mut self, experiment: &Experiment) -> Result<(), Error> {
+        let (id, name) = (experiment.id(), &experiment.name);
+        if self.catalog.get(id).is_some() {
             return Err(Error::Exists(format!("experiment {name:?} exists already")));
         }
-        self.check_room(1)?;
-        let generation = self.generation(experiment.id()).next(now);
-        Ok(only(self.revision(Experiment { generation, ..experiment.clone() }, now)))
+        check_room(self.catalog, [id].into_iter())?;
+        self.store(Experiment { generation: self.next_generation(id), ..experiment.clone() })
     }
 
-    pub fn plan_edit(&self, name: &str, edit: &Edit, now: Time) -> Plan {
-        let active = self.named(name)?;
-        let id = active.stream.experiment;
-        let current = self.defined(id, now).ok_or_else(|| Error::no_experiment(name))?;
+    fn edit(&mut self, name: &str, edit: &Edit) -> Result<(), Error> {
+        let active = self.catalog.named(name)?;
+        let id = active.id.experiment;
+        let current =
+            self.catalog.defined(id, self.now).ok_or_else(|| Error::no_experiment(name))?;
         if edit.redefines() && current.source == Source::File {
             return Err(from_file(name, "change it there"));
         }
-        let edited = edit.apply(&current, active.evidence(), now);
+        let edited = edit.apply(&current, active.evidence(), self.now);
         let mut next = edited.map_err(|cause| Invalid(format!("experiment {name:?}: {cause}")))?;
         // This pod's file may be older or newer than the others', so an edit does not spread it.
-        if let Some(stored) = self.stored(id).filter(|stored| {
-            self.file.contains_key(&id) && stored.settings().reward == next.settings().reward
-        }) {
+        if self.catalog.in_file(id).is_some()
+            && let Some(stored) = self.catalog.stored(id)
+            && stored.settings().reward == next.settings().reward
+        {
             (next.definition, next.source) = (stored.definition.clone(), stored.source);
         }
-        Ok(only(self.revision(next, now)))
+        self.store(next)
     }
 
-    pub fn plan_delete(&self, name: &str, now: Time) -> Plan {
-        let id = self.named(name)?.stream.experiment;
-        if self.file.contains_key(&id) {
+    fn delete(&mut self, name: &str) -> Result<(), Error> {
+        let id = self.catalog.named(name)?.id.experiment;
+        if self.catalog.in_file(id).is_some() {
             return Err(from_file(name, "take it out of the file first"));
         }
-        let generation = self.generation(id).next(now);
-        Ok(only(Revision { id, edited: self.next_edit(id, now), generation, experiment: None }))
+        self.revise(id, self.next_generation(id), None)
     }
 
-    pub fn plan_import(
-        &self,
-        experiments: &[(Experiment, Evidence)],
-        replace: bool,
-        now: Time,
-    ) -> Plan {
-        self.check_room(experiments.iter().filter(|(e, _)| self.get(e.id()).is_none()).count())?;
-        let mut base = Base::default();
-        for (experiment, evidence) in experiments {
+    fn import(&mut self, staged: &mut Staged, replace: bool) -> Result<(), Error> {
+        check_room(self.catalog, staged.experiments.iter().map(Experiment::id))?;
+        for experiment in &staged.experiments {
             let (id, name, reward) =
                 (experiment.id(), &experiment.name, experiment.settings().reward);
-            if !replace && self.get(id).is_some() {
-                let cause = format!("experiment {name:?} exists already; --replace overwrites it");
-                return Err(Error::Exists(cause));
+            if !replace && self.catalog.get(id).is_some() {
+                return Err(Error::Exists(format!("experiment {name:?} exists already")));
             }
-            let source = match self.file.get(&id) {
+            let source = match self.catalog.in_file(id) {
                 None => Source::Cli,
-                Some((_, definition)) if definition.settings().reward == reward => Source::File,
+                Some(definition) if definition.settings().reward == reward => Source::File,
                 Some(_) => {
                     return Err(from_file(name, &format!("its reward there is not {reward}")));
                 }
             };
-            let generation = self.generation(id).next(now);
-            base.revisions
-                .push(self.revision(Experiment { generation, source, ..experiment.clone() }, now));
-            let stream = Stream { experiment: id, generation, reward };
-            base.evidence.push((stream, StoredEvidence(Cow::Owned(evidence.clone()))));
+            // The revisions come first, so that the old evidence is freed before the new is read.
+            self.store(Experiment {
+                generation: self.next_generation(id),
+                source,
+                ..experiment.clone()
+            })?;
         }
-        Ok(base)
-    }
-
-    /// Stores the file's experiments that are not stored, and those of which `overwrites` approves.
-    ///
-    /// They are stored so that a pod without the file can take their reports, and so that one
-    /// dropped from the file keeps its evidence.
-    pub fn plan_file(&self, overwrites: impl Fn(&Experiment) -> bool, now: Time) -> Base<'static> {
-        let due =
-            self.file.keys().filter(|id| self.stored(**id).is_none_or(|stored| overwrites(stored)));
-        let defined =
-            due.filter_map(|id| self.defined(*id, now).filter(|e| self.stored(*id) != Some(e)));
-        let revisions =
-            defined.map(|experiment| self.revision(Arc::unwrap_or_clone(experiment), now));
-        Base { revisions: revisions.collect(), evidence: Vec::new() }
-    }
-
-    pub fn check_file(&self, file: &Definitions) -> Result<(), Error> {
-        self.check_room(
-            file.keys().filter(|name| self.get(ExperimentId::of(name)).is_none()).count(),
-        )
-    }
-
-    fn check_room(&self, more: usize) -> Result<(), Error> {
-        let (count, limit) = (self.all().len() + more, limits::EXPERIMENTS);
-        require!(
-            more == 0 || count <= limit,
-            "that makes {count} experiments; the limit is {limit}"
-        );
+        for change in staged.evidence.changes() {
+            if let Change::Evidence(id, evidence) = change.map_err(Error::disk)? {
+                let id = EvidenceId { generation: self.next_generation(id.experiment), ..id };
+                self.push(&Change::Evidence(id, evidence))?;
+            }
+        }
         Ok(())
     }
 
-    fn revision(&self, experiment: Experiment, now: Time) -> Revision {
-        let (id, generation) = (experiment.id(), experiment.generation);
-        Revision {
+    fn restore_lost(&mut self) -> Result<(), Error> {
+        let catalog = self.catalog;
+        let is_missing = |lost: &&Revision| {
+            catalog.revision(lost.id).is_none_or(|ours| ours.edited < lost.edited)
+        };
+        let mut missing = catalog.lost.iter().filter(is_missing);
+        missing.try_for_each(|revision| self.push(&Change::Revise(Box::new(revision.whole()))))
+    }
+
+    fn store(&mut self, experiment: Experiment) -> Result<(), Error> {
+        self.revise(experiment.id(), experiment.generation, Some(Arc::new(experiment)))
+    }
+
+    fn revise(
+        &mut self,
+        id: ExperimentId,
+        generation: Generation,
+        experiment: Option<Arc<Experiment>>,
+    ) -> Result<(), Error> {
+        let before = self.catalog.revision(id);
+        let revision = Revision {
             id,
-            edited: self.next_edit(id, now),
+            edited: before.map_or(self.now, |before| self.now.max(Time(before.edited.0 + 1))),
             generation,
-            experiment: Some(Arc::new(experiment)),
-        }
+            experiment,
+            newer_settings: before.map(|before| before.newer_settings.clone()).unwrap_or_default(),
+        };
+        let patch = before.map_or_else(|| revision.whole(), |before| revision.since(before));
+        self.push(&Change::Revise(Box::new(patch)))
     }
 
-    fn next_edit(&self, id: ExperimentId, now: Time) -> Time {
-        self.revisions.get(&id).map_or(now, |revision| now.max(Time(revision.edited.0 + 1)))
+    fn next_generation(&self, id: ExperimentId) -> Generation {
+        self.catalog.generation(id).next(self.now)
     }
-}
 
-fn only(revision: Revision) -> Base<'static> {
-    Base { revisions: vec![revision], evidence: Vec::new() }
+    fn push(&mut self, change: &Change) -> Result<(), Error> {
+        self.is_empty = false;
+        self.changes.push(change).map_err(Error::disk)
+    }
 }
 
 fn from_file(name: &str, advice: &str) -> Error {

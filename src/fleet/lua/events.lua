@@ -1,6 +1,9 @@
--- Decides which events are new, and sums those into the open page.
+-- Decides which events are new, and adds those to the open entry of the log.
+--
+-- A delta is an address and a vector, and means nothing more here. A vector is a list of
+-- (index, number) pairs, in which the numbers of one index add up.
 
-local LAST_BIT = 7999
+local BITMAP_BYTES = 1000
 local UNIT_BYTES = 12
 
 -- Splits packed records into tables of their values.
@@ -14,65 +17,88 @@ local function records(format, packed)
   return all
 end
 
-local function unpack_claims(packed)
-  return records("<c12c54dBc0", packed)
-end
-
--- A field's sums: decisions; rewards; the first value; the sum of the distances from it and of
--- their squares; the sum of further orders, and what they add to the sum of squares.
+-- By address. Beside each sum is its rounding error, which makes it twice as precise as a double.
 local sums = {}
 
-local function sums_of(field)
-  if not sums[field] then
-    local packed = call("HGET", OPEN, "f" .. field) or ""
-    sums[field] = { struct.unpack("<ddddddd", packed .. string.rep("\0", 56 - #packed)) }
+-- Knuth's two-sum finds the rounding error of an addition exactly.
+local function add_vector(sum, vector)
+  local high, low = sum.high, sum.low
+  for at = 1, #vector, 9 do
+    local index, number = struct.unpack("<Bd", vector, at)
+    local before = high[index] or 0
+    local after = before + number
+    local taken = after - before
+    high[index], low[index] = after, (low[index] or 0) + ((before - (after - taken)) + (number - taken))
   end
-  return sums[field]
 end
 
-local function add_decisions(field, count)
-  local sum = sums_of(field)
-  sum[1] = sum[1] + count
-end
-
-local function add_reward(field, value)
-  local sum = sums_of(field)
-  if sum[2] == 0 then
-    sum[3] = value
+local function add_deltas(deltas)
+  local at = 1
+  while at <= #deltas do
+    local address, vector, next_at = struct.unpack("<Bc0Bc0", deltas, at)
+    if not sums[address] then
+      sums[address] = { high = {}, low = {} }
+      add_vector(sums[address], call("HGET", OPEN, "d" .. address) or "")
+    end
+    add_vector(sums[address], vector)
+    at = next_at
   end
-  local distance = value - sum[3]
-  sum[2], sum[4], sum[5] = sum[2] + 1, sum[4] + distance, sum[5] + distance * distance
-end
-
-local function add_order(field, value, so_far)
-  local sum = sums_of(field)
-  sum[6], sum[7] = sum[6] + value, sum[7] + value * (2 * so_far + value)
 end
 
 local function store_sums()
-  for field, sum in pairs(sums) do
-    local used = 7
-    while used > 1 and sum[used] == 0 do
-      used = used - 1
+  for address, sum in pairs(sums) do
+    local vector = ""
+    for index, high in pairs(sum.high) do
+      local low = sum.low[index]
+      vector = vector .. struct.pack(low == 0 and "<Bd" or "<BdBd", index, high, index, low)
     end
-    call("HSET", OPEN, "f" .. field, struct.pack("<" .. string.rep("d", used), unpack(sum, 1, used)))
+    call("HSET", OPEN, "d" .. address, vector)
   end
+end
+
+-- A further order changes a reward that is in the sums already. Each pod works that out for itself.
+local function add_further_order(deltas, value, earlier)
+  local address = struct.unpack("<Bc0", deltas)
+  call("HSET", OPEN, "o" .. call("HLEN", OPEN), struct.pack("<dd", value, earlier) .. address)
 end
 
 local function shard_of(unit)
   return "u:" .. unit:sub(1, 2)
 end
 
--- An entry is when the unit may be forgotten, then its ticket, which has its time of issue at byte 4.
-local function claim(unit, entry, replaces)
+-- A unit's record is when it may be forgotten, then its decision, whose time is at byte 10.
+-- Returns the record that the unit has afterwards.
+local function claim(unit, replaces, record)
   local shard, field = shard_of(unit), unit:sub(3)
   local held = call("HGET", PREFIX .. shard, field)
   if held and struct.unpack(">I6", held, 10) > replaces then
     return held
   end
-  call("HSET", PREFIX .. shard, field, entry)
-  call("ZADD", EXPIRY, "LT", (struct.unpack(">I6", entry)), shard)
-  return entry
+  call("HSET", PREFIX .. shard, field, record)
+  call("ZADD", EXPIRY, "LT", (struct.unpack(">I6", record)), shard)
+  return record
+end
+
+local function decision_in(record)
+  return record:sub(7)
+end
+
+local function unpack_claims(packed)
+  return records("<c12dBc0Hc0", packed)
+end
+
+-- Returns true if a claim has lost that its pod took for a trial.
+local function take_claims(claims, adds)
+  local has_lost = false
+  for _, fields in ipairs(claims) do
+    local unit, replaces, record, deltas = unpack(fields)
+    if decision_in(claim(unit, replaces, record)) ~= decision_in(record) then
+      has_lost = has_lost or deltas ~= ""
+    elseif adds then
+      add_deltas(deltas)
+    end
+  end
+  return has_lost
 end
 
 -- Returns whether the report is new, and what its decision had earned before, if anything.
@@ -85,77 +111,61 @@ local function remember(key, offset, value, order)
     return false
   end
   local earned = call("HGET", key, decision)
-  local so_far = earned and struct.unpack("<d", earned)
-  call("HSET", key, decision, struct.pack("<d", (so_far or 0) + value))
-  return true, so_far
+  local earlier = earned and struct.unpack("<d", earned)
+  call("HSET", key, decision, struct.pack("<d", (earlier or 0) + value))
+  return true, earlier
 end
 
--- Returns a letter for each report: new, duplicate, or too old to tell.
+-- Returns a letter for each report: n for new, d for a duplicate, x if it is too old to tell.
 local function take_reports(reports, adds)
-  local judged, deadlines = {}, {}
-  for i, report in ipairs(reports) do
-    local chunk, offset, deadline, value, order, field, lag = unpack(report)
-    judged[i] = "x"
-    if deadline >= meta.floor then
+  local letters, deadlines = {}, {}
+  for i, fields in ipairs(reports) do
+    local chunk, offset, deadline, value, order, deltas = unpack(fields)
+    letters[i] = "x"
+    if deadline >= meta.watermark then
       if not deadlines[chunk] and order == "" then
         -- At its full length at once, since a string that grows is given room to spare.
-        call("SETRANGE", PREFIX .. chunk, (LAST_BIT + 1) / 8, "\0")
+        call("SETRANGE", PREFIX .. chunk, BITMAP_BYTES, "\0")
       end
       deadlines[chunk] = math.max(deadlines[chunk] or 0, deadline)
-      local is_new, so_far = remember(PREFIX .. chunk, offset, value, order)
-      judged[i] = is_new and "n" or "d"
-      if adds and is_new and so_far then
-        add_order(field, value, so_far)
+      local is_new, earlier = remember(PREFIX .. chunk, offset, value, order)
+      letters[i] = is_new and "n" or "d"
+      if adds and is_new and earlier then
+        add_further_order(deltas, value, earlier)
       elseif adds and is_new then
-        add_reward(field, value)
-        if lag ~= "" then
-          add_reward(lag, 0)
-        end
+        add_deltas(deltas)
       end
     end
   end
   for chunk, deadline in pairs(deadlines) do
     call("ZADD", EXPIRY, "GT", deadline, chunk)
   end
-  return table.concat(judged)
+  return table.concat(letters)
 end
 
-local function unpack_events(counts, claims, reports)
-  return records("<Bc0d", counts), unpack_claims(claims), records("<Bc0HddBc0Bc0Bc0", reports)
-end
-
--- Returns the letters of take_reports, and whether the pod has assumed something that is not so.
+-- Without `adds`, the events are only remembered. Returns the letters of take_reports, and whether
+-- the pod has counted something that the fleet has not.
 local function take_events(counts, claims, reports, adds)
-  local overruled = false
-  for _, count in ipairs(adds and counts or {}) do
-    add_decisions(count[1], count[2])
-  end
-  for _, record in ipairs(claims) do
-    local unit, entry, replaces, field = unpack(record)
-    local wins = claim(unit, entry, replaces):sub(7) == entry:sub(7)
-    if adds and wins and field ~= "" then
-      add_decisions(field, 1)
-    end
-    overruled = overruled or (not wins and field ~= "")
-  end
-  local judged = take_reports(reports, adds)
+  add_deltas(adds and counts or "")
+  local has_lost = take_claims(unpack_claims(claims), adds)
+  local letters = take_reports(records("<Bc0HddBc0Hc0", reports), adds)
   store_sums()
-  return judged, overruled or judged:find("[dx]") ~= nil
+  return letters, has_lost or letters:find("[dx]") ~= nil
 end
 
-function operations.claim()
-  local refused, tickets = refuse_while_restoring(), {}
-  for i, record in ipairs(refused and {} or unpack_claims(ARGV[2])) do
-    tickets[i] = claim(unpack(record)):sub(7)
+function operations.claim(claims)
+  local refused, decisions = refuse_while_restoring(), {}
+  for i, fields in ipairs(refused and {} or unpack_claims(claims)) do
+    decisions[i] = decision_in(claim(unpack(fields)))
   end
-  return refused or tickets
+  return refused or decisions
 end
 
-function operations.look_up()
-  local refused, tickets = refuse_while_restoring(), {}
-  for at = 1, refused and 0 or #ARGV[2], UNIT_BYTES do
-    local unit = ARGV[2]:sub(at, at + UNIT_BYTES - 1)
-    tickets[#tickets + 1] = (call("HGET", PREFIX .. shard_of(unit), unit:sub(3)) or ""):sub(7)
+function operations.look_up(units)
+  local refused, decisions = refuse_while_restoring(), {}
+  for at = 1, refused and 0 or #units, UNIT_BYTES do
+    local unit = units:sub(at, at + UNIT_BYTES - 1)
+    decisions[#decisions + 1] = decision_in(call("HGET", PREFIX .. shard_of(unit), unit:sub(3)) or "")
   end
-  return refused or tickets
+  return refused or decisions
 end

@@ -2,145 +2,156 @@
 
 -- Every live pod reconnects within this time: to offer its copy, and then to mark its rewards.
 local GATHER_MS = 1500
-local RESTORE_WITHIN_MS = 15000
+local RESTORE_WITHIN_MS = 30000
 -- A fleet younger than this gives way to an older one: its pods still hold all that they sent.
 local YOUNG_US = 240e6
 local FREED_AT_ONCE = 50
 -- A shard of units is swept at most this often.
 local SWEEP_MS = 3600e3
 
-local function forget_pod(name)
-  call("HDEL", SENT, name)
-  call("HDEL", PODS, name)
-  call("ZREM", EXPIRY, "p:" .. name)
-end
-
-function operations.leave()
-  forget_pod(pod)
-end
-
-local function sweep_units(shard, floor)
-  local entries, soonest = call("HGETALL", PREFIX .. shard), nil
-  for i = 1, #entries, 2 do
-    local keep_until = struct.unpack(">I6", entries[i + 1])
-    if keep_until < floor then
-      call("HDEL", PREFIX .. shard, entries[i])
+local function sweep_units(shard, watermark)
+  local records_by_unit, soonest = call("HGETALL", PREFIX .. shard), nil
+  for i = 1, #records_by_unit, 2 do
+    local keep_until = struct.unpack(">I6", records_by_unit[i + 1])
+    if keep_until < watermark then
+      call("HDEL", PREFIX .. shard, records_by_unit[i])
     else
       soonest = math.min(soonest or keep_until, keep_until)
     end
   end
   if soonest then
-    call("ZADD", EXPIRY, math.max(soonest, floor + SWEEP_MS), shard)
+    call("ZADD", EXPIRY, math.max(soonest, watermark + SWEEP_MS), shard)
   end
 end
 
--- What is freed lies below the floor, which never falls, and reports below it are refused.
+local function forget_pod(pod)
+  call("HDEL", SENT, pod)
+  call("HDEL", PODS, pod)
+  call("UNLINK", upload_key(pod))
+end
+
+-- What is freed lies below the watermark, which never falls, and reports below it are refused.
+-- Returns true if there is more to free.
 local function free_expired()
-  local floor = now - LONGEST_OUTAGE
-  local due = call("ZRANGE", EXPIRY, "-inf", "(" .. string.format("%.0f", floor), "BYSCORE", "LIMIT", 0, FREED_AT_ONCE)
+  local watermark = now - LONGEST_OUTAGE
+  local due = call("ZRANGE", EXPIRY, "-inf", string.format("(%.0f", watermark), "BYSCORE", "LIMIT", 0, FREED_AT_ONCE)
   for _, name in ipairs(due) do
     call("ZREM", EXPIRY, name)
     if name:sub(1, 2) == "p:" then
       forget_pod(name:sub(3))
     elseif name:sub(1, 2) == "u:" then
-      sweep_units(name, floor)
+      sweep_units(name, watermark)
     else
       call("DEL", PREFIX .. name)
     end
   end
   if #due > 0 then
-    set_meta({ floor = math.max(meta.floor, floor) })
+    set_meta({ watermark = math.max(meta.watermark, watermark) })
   end
   return #due == FREED_AT_ONCE
 end
 
-local function begin(founded, page, page_token, base_bytes)
-  set_meta({
-    format = FORMAT, founded = founded, epoch = now_us, restored = page, held_until = 0, floor = 0,
-    head = page, token = page_token, tail = page, opened = 0, last_edit = 0, log_bytes = 0,
-    base_page = page, base_token = page_token, base_bytes = base_bytes, compacting_until = 0,
-  })
-end
-
 local function wipe()
   for _, name in ipairs(call("ZRANGE", EXPIRY, 0, -1)) do
-    call("DEL", PREFIX .. name)
+    call("UNLINK", name:sub(1, 2) == "p:" and upload_key(name:sub(3)) or PREFIX .. name)
   end
-  call("DEL", META, BASE, LOG, OPEN, SENT, PODS, EXPIRY, RECEIPTS)
+  for entry = meta.tail + 1, meta.last_edit do
+    call("UNLINK", PREFIX .. "edit:" .. entry)
+  end
+  call("UNLINK", META, LOG, OPEN, SENT, PODS, EXPIRY, PREFIX .. "base:" .. meta.base_entry)
   meta = {}
 end
 
--- The pod with the newest copy restores it, never the sum of the copies.
-local function offer_copy(founded, page)
-  if not meta.offers_until or now > meta.offers_until + RESTORE_WITHIN_MS then
-    set_meta({ format = FORMAT, founded = founded, offers_until = now + GATHER_MS, best_page = -1 })
-  end
-  if founded == meta.founded and page > meta.best_page then
-    set_meta({ best_page = page, best_pod = "p:" .. pod })
-  end
-  return (now >= meta.offers_until and meta.best_pod == "p:" .. pod) and "restore" or "wait"
+local function is_restore_under_way()
+  return meta.offers_until and now <= meta.offers_until + RESTORE_WITHIN_MS
 end
 
-function operations.join()
-  local founded, page = tonumber(ARGV[3]), tonumber(ARGV[4])
-  local has_copy = founded ~= 0
+-- The pod with the newest copy restores it, never the sum of the copies.
+local function offer_copy(caller)
+  if not is_restore_under_way() or meta.format ~= FORMAT then
+    set_meta({ format = FORMAT, founded = caller.founded, offers_until = now + GATHER_MS, best_entry = -1 })
+  end
+  if caller.founded == meta.founded and caller.entry > meta.best_entry then
+    set_meta({ best_entry = caller.entry, best_pod = "p:" .. caller.pod })
+  end
+  return (now >= meta.offers_until and meta.best_pod == "p:" .. caller.pod) and "restore" or "wait"
+end
+
+-- The caller's `founded` is 0 if it has no copy of the fleet's state.
+function operations.join(packed, keyring)
+  local caller = unpack_caller(packed)
+  local has_copy = caller.founded ~= 0
   -- A full server still deletes, and this may be what makes room.
-  if meta.epoch then
+  if has_log() then
     free_expired()
   end
-  -- A replica or a full server refuses this, before anything is believed of it.
-  call("HSET", META, "joined", now)
-  if has_copy and meta.epoch and founded < meta.founded and now_us - meta.founded < YOUNG_US then
+  -- A replica or a full server refuses this, before anything is believed of it. A pod that knows
+  -- nothing may still read from one.
+  local written = redis.pcall("HSET", META, "joined", now)
+  if type(written) == "table" then
+    return (has_log() and not has_copy) and { "joined", meta.founded, 0, {} } or written
+  end
+
+  if has_copy and has_log() and caller.founded < meta.founded and now_us - meta.founded < YOUNG_US then
     -- New pods reached the empty server first.
     local superseded = meta.founded
     wipe()
     set_meta({ superseded = superseded })
   end
-  local is_ours = not has_copy or not meta.founded or founded == meta.founded or founded == meta.superseded
-  local is_abandoned = not meta.offers_until or now > meta.offers_until + RESTORE_WITHIN_MS
-  if not is_ours then
-    return { "foreign", 0, 0, 0, "", 0, 0 }
-  elseif not meta.epoch and not has_copy and is_abandoned then
-    begin(now_us, 0, 0, 0)
-  elseif not meta.epoch then
-    return { offer_copy(founded, page), 0, 0, 0, "", 0, 0 }
+  if has_copy and meta.founded and caller.founded ~= meta.founded and caller.founded ~= meta.superseded then
+    return { "foreign", 0, 0, {} }
   end
-  return { "joined", meta.founded, meta.epoch, meta.restored, call("GET", RECEIPTS) or "", last_sent() }
+  if keyring ~= "" then
+    call("SET", UNIT_KEY, keyring)
+  end
+  if has_format_1() then
+    return join_format_1()
+  elseif not has_log() and not has_copy and not is_restore_under_way() then
+    begin_log({ founded = now_us, entry = 0, hash = now_us })
+  elseif not has_log() then
+    return { offer_copy(caller), 0, 0, {} }
+  end
+  return { "joined", meta.founded, last_batch_of(caller.pod), {} }
 end
 
-function operations.restore()
-  if meta.epoch or meta.best_pod ~= "p:" .. pod then
-    return refusal("another pod is restoring it")
+function operations.restore(packed, parts, last_part, bytes)
+  local caller = unpack_caller(packed)
+  if has_log() or meta.best_pod ~= "p:" .. caller.pod or not has_uploaded(caller.pod, parts) then
+    return 0
   end
-  call("MSET", BASE, ARGV[6], RECEIPTS, ARGV[7])
-  begin(meta.founded, cursor, token, #ARGV[6])
+  begin_log(caller)
+  store_base(caller, parts, last_part, bytes)
   set_meta({ held_until = now + GATHER_MS })
+  return 1
 end
 
+-- Returns whether it has format 1, and the keyring.
 function operations.keyring()
-  return call("GET", KEYRING)
+  if has_format_1() then
+    return { 1, format_1_keyring() }
+  end
+  return { 0, call("GET", UNIT_KEY) or "" }
 end
 
-function operations.set_keyring()
-  call("SET", KEYRING, ARGV[2])
-end
-
-function operations.heartbeat()
-  local refused = refuse_stranger()
+-- Returns whether there is more to free and, if asked, each pod's line.
+function operations.heartbeat(packed, name, backlog, lists_pods)
+  local caller = unpack_caller(packed)
+  local refused = refuse_stranger(caller)
   if refused then
     return refused
   end
-  call("ZADD", EXPIRY, now, "p:" .. pod)
-  call("HSET", PODS, pod, struct.pack("<dd", now, tonumber(ARGV[7])) .. ARGV[6])
+  note_alive(caller.pod)
+  call("HSET", PODS, caller.pod, struct.pack("<dd", now, backlog) .. name)
   trim_log()
-  return free_expired() and 1 or 0
+  local pods = lists_pods == "1" and call("HGETALL", PODS) or {}
+  for i = 2, #pods, 2 do
+    local heard, its_backlog, name_at = struct.unpack("<dd", pods[i])
+    pods[i] = { math.max(now - heard, 0), its_backlog, pods[i]:sub(name_at) }
+  end
+  return { free_expired() and 1 or 0, pods }
 end
 
-function operations.pods()
-  local pods = call("HGETALL", PODS)
-  for i = 2, #pods, 2 do
-    local heard, backlog, name_at = struct.unpack("<dd", pods[i])
-    pods[i] = { math.max(now - heard, 0), backlog, pods[i]:sub(name_at) }
-  end
-  return pods
+-- The number of its last batch stays, since the pod may come back with the same data folder.
+function operations.leave(pod)
+  call("HDEL", PODS, pod)
 end

@@ -1,18 +1,5 @@
--- The files in this folder are joined into one script. ARGV[1] names the operation.
---
--- The keys, after "{prefix}:". None has a TTL, since an evicted bitmap would count retries twice.
---   meta     hash: where the log stands, the floor, and the state of a restore
---   keyring  the key that units are hashed with, wrapped under the fleet's secrets
---   base     the experiments and totals as of one page
---   log      hash: page number -> page
---   open     hash: the page that is being filled: each field's sums, and each pod's last parcel
---   receipts each pod's last parcel in the copy that the server was last restored from
---   sent     hash: pod -> its last parcel, and the page that took it
---   pods     hash: pod -> when it was last heard from, its backlog and its name
---   b:...    a bitmap of the decisions that have been rewarded
---   o:...    hash: the orders of a run of decisions, and what each has earned
---   u:...    hash: the decisions of the units whose key starts alike
---   expiry   sorted set: when each of the last three, and each pod, is due to be freed
+-- The files in this folder are joined into one script. ARGV[1] names the operation, and the rest
+-- are its arguments. docs/formats.md lists the keys.
 --
 -- A script does not roll back. So each operation checks all that it can before it writes, and
 -- begins with a write that a full server refuses.
@@ -20,9 +7,8 @@
 local call, operations = redis.call, {}
 local META = KEYS[1]
 local PREFIX = META:sub(1, -#"meta" - 1)
-local KEYRING, BASE, LOG, OPEN = PREFIX .. "keyring", PREFIX .. "base", PREFIX .. "log", PREFIX .. "open"
+local UNIT_KEY, LOG, OPEN = PREFIX .. "unit-key", PREFIX .. "log", PREFIX .. "open"
 local SENT, PODS, EXPIRY = PREFIX .. "sent", PREFIX .. "pods", PREFIX .. "expiry"
-local RECEIPTS = PREFIX .. "receipts"
 
 local time = call("TIME")
 local now_us = time[1] * 1e6 + time[2]
@@ -45,34 +31,42 @@ local function refusal(cause)
   return redis.error_reply("BANDITD " .. cause)
 end
 
--- The first arguments of most operations: who is calling, and how far it has read.
-local pod, epoch, cursor, token = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
+-- Who is calling, which fleet it has joined, and how far it has read the log.
+local function unpack_caller(packed)
+  local founded, entry, hash, pod_at = struct.unpack("<ddd", packed)
+  return { pod = packed:sub(pod_at), founded = founded, entry = entry, hash = hash }
+end
 
-local function refuse_stranger()
-  if meta.epoch ~= epoch then
+local function has_log()
+  return meta.hash ~= nil
+end
+
+local function refuse_stranger(caller)
+  if not has_log() or meta.founded ~= caller.founded then
     return refusal("it has lost the fleet's data")
   end
 end
 
--- After a restore, new events wait until the pods have said which rewards the totals hold.
+-- After a restore, new events wait until the pods have marked the rewards that the totals hold.
 local function refuse_while_restoring()
-  if not meta.epoch or now < meta.held_until then
+  if not has_log() or now < meta.held_until then
     return refusal("it came back empty, and is being restored")
   end
 end
 
-local function last_sent()
+local function last_batch_of(pod)
   local sent = call("HGET", SENT, pod)
-  if not sent then
-    return 0, 0
-  end
-  local parcel, page = struct.unpack("<dd", sent)
-  return parcel, page
+  return sent and (struct.unpack("<d", sent)) or 0
+end
+
+-- Puts off the day on which the pod is forgotten.
+local function note_alive(pod)
+  call("ZADD", EXPIRY, now, "p:" .. pod)
 end
 
 local function run()
-  if meta.format and meta.format ~= FORMAT then
+  if meta.format and meta.format > FORMAT then
     return refusal("its keys have format " .. meta.format .. ", but this banditd reads " .. FORMAT)
   end
-  return operations[ARGV[1]]()
+  return operations[ARGV[1]](unpack(ARGV, 2))
 end

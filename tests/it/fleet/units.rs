@@ -52,11 +52,12 @@ async fn two_orders_each_sent_twice_are_one_trial_worth_their_sum() {
 
     // Rewards, their sum and the sum of their squares are those of one order of 505.
     let snapshot = pods[1].ctl("export").await.ok();
-    let experiments = banditd::record::snapshot::decode(snapshot.as_bytes()).unwrap();
-    let totals: Vec<_> = experiments
-        .iter()
-        .flat_map(|(_, evidence)| evidence.arms.values().map(|arm| arm.total()))
-        .collect();
+    let mut totals = Vec::new();
+    banditd::snapshot::read(std::io::Cursor::new(snapshot), Default::default(), |_, evidence| {
+        totals.extend(evidence.arms.values().map(|arm| arm.total()));
+        anyhow::Ok(())
+    })
+    .unwrap();
     assert_eq!((totals[0], totals[0].rewards), (totals[1], 1));
 }
 

@@ -63,6 +63,15 @@ pub fn copy_folder(from: &Path, to: &Path) {
     );
 }
 
+/// All files in a folder and below it, sorted.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> =
+        paths.flat_map(|it| if it.is_dir() { files_in(&it) } else { vec![it] }).collect();
+    files.sort();
+    files
+}
+
 /// Asserts that a text contains a part, and shows both if not.
 #[track_caller]
 pub fn assert_contains(text: &str, part: &str) {

@@ -1,0 +1,126 @@
+//! The decision path. It takes no lock, and touches neither disk nor network.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rand::SeedableRng;
+
+use super::counters::Row;
+use super::decision::Decision;
+use super::live::{Audience, Directory, Live};
+use super::report::check_id;
+use super::sticky::{Lookup, Search};
+use crate::bandit::{Cohort, Experiment, Generator, Method, Pick, Request, Scratch, Time, limits};
+use crate::engine::error::Error;
+use crate::engine::shared::Shared;
+use crate::require;
+
+thread_local! {
+    static CHANCE: RefCell<(Generator, Scratch)> =
+        RefCell::new((Generator::seed_from_u64(rand::random()), Scratch::default()));
+}
+
+/// A decision, or the look-up that a unit's decision waits for.
+pub enum Choice {
+    Made(Decision),
+    Pending(Box<Lookup>),
+}
+
+impl Choice {
+    pub async fn made(self) -> Decision {
+        match self {
+            Choice::Made(decision) => decision,
+            Choice::Pending(lookup) => lookup.finish().await,
+        }
+    }
+}
+
+/// Makes the decisions of one call, which share one reading of the clock and of the experiments.
+pub struct Decider<'a> {
+    shared: &'a Arc<Shared>,
+    directory: arc_swap::Guard<Arc<Directory>>,
+    now: Time,
+    /// How many decisions the call asks for.
+    size: usize,
+}
+
+impl Decider<'_> {
+    pub(in crate::engine) fn new(shared: &Arc<Shared>, size: usize) -> Decider<'_> {
+        Decider { shared, directory: shared.directory.load(), now: shared.clock.now(), size }
+    }
+
+    /// An empty `unit` is none.
+    pub fn choose(
+        &self,
+        experiment: &str,
+        eligible: &[String],
+        unit: &str,
+    ) -> Result<Choice, Error> {
+        check_id("unit_id", unit)?;
+        let (live, audience) = self.open(experiment, eligible)?;
+        let choice = if unit.is_empty() {
+            let request = Request { eligible: audience.as_deref(), ..Request::ONE };
+            let pick =
+                CHANCE.with_borrow_mut(|(rng, scratch)| live.decide(request, rng, scratch)[0]);
+            Choice::Made(self.serve(live, pick, 0))
+        } else {
+            let search = Search::new(self.shared, live, audience, unit, self.now);
+            match search.in_cache() {
+                Some(decision) => Choice::Made(decision),
+                None => Choice::Pending(Box::new(search.look_up(self.size))),
+            }
+        };
+        self.shared.counted(live, self.now);
+        Ok(choice)
+    }
+
+    pub fn top_k(
+        &self,
+        experiment: &str,
+        eligible: &[String],
+        k: usize,
+        method: Method,
+    ) -> Result<Vec<Decision>, Error> {
+        require!(
+            (1..=limits::SLOTS).contains(&k),
+            "k is {k}; it must be from 1 to {}",
+            limits::SLOTS
+        );
+        let (live, audience) = self.open(experiment, eligible)?;
+        let request = Request { eligible: audience.as_deref(), slots: k, method, unit: None };
+        let decisions = CHANCE.with_borrow_mut(|(rng, scratch)| {
+            let picks = live.decide(request, rng, scratch).iter();
+            picks.zip(0..).map(|(&pick, slot)| self.serve(live, pick, slot)).collect()
+        });
+        self.shared.counted(live, self.now);
+        Ok(decisions)
+    }
+
+    /// The experiment, if this pod serves it.
+    pub fn experiment(&self, name: &str) -> Result<&Arc<Experiment>, Error> {
+        Ok(&self.directory.served(name)?.experiment)
+    }
+
+    /// The experiments that this pod serves, in no order.
+    pub fn experiments(&self) -> impl Iterator<Item = &Arc<Experiment>> {
+        self.directory.by_id.values().filter(|live| live.serving).map(|live| &live.experiment)
+    }
+
+    fn open(&self, name: &str, eligible: &[String]) -> Result<(&Arc<Live>, Audience), Error> {
+        let live = self.directory.served(name)?;
+        // Even a call that fails may have counted unknown names.
+        let audience =
+            live.audience(eligible).inspect_err(|_| self.shared.counted(live, self.now))?;
+        Ok((live, audience))
+    }
+
+    fn serve(&self, live: &Live, pick: Pick, slot: u8) -> Decision {
+        let row = match pick.cohort {
+            Cohort::Policy => Row::Slot(slot),
+            Cohort::Pinned => Row::Pinned,
+        };
+        live.counters.count(row, pick.arm);
+        let token = live.issue(pick, slot, self.now, self.shared.watermark());
+        Decision::new(live, pick.arm, &token, &self.shared.secrets)
+    }
+}

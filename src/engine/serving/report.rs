@@ -1,0 +1,148 @@
+//! Checks reports, finds the decisions of those that name a unit, and hands them to the writer.
+
+use siphasher::sip::SipHasher24;
+
+use super::live::Directory;
+use crate::bandit::{Invalid, Reward, RewardKind, Time, limits};
+use crate::engine::error::Error;
+use crate::engine::inbox::{Found, Submission};
+use crate::engine::outcome::Outcome;
+use crate::engine::shared::Shared;
+use crate::record::{DecisionToken, Report, Secrets, UnitKey, UnitReport};
+use crate::require;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Target<'a> {
+    Decision(&'a str),
+    Unit { experiment: &'a str, unit: &'a str },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ReportRequest<'a> {
+    pub target: Target<'a>,
+    pub reward: f64,
+    /// Empty for none.
+    pub event_id: &'a str,
+}
+
+/// Answers in order, once the rewards are on disk and the next decision has learned from them.
+pub async fn report<'a>(
+    shared: &Shared,
+    requests: impl Iterator<Item = Result<ReportRequest<'a>, Invalid>>,
+) -> Vec<Result<Outcome, Error>> {
+    let mut submissions = Vec::with_capacity(requests.size_hint().0);
+    // `None` where the writer has to answer.
+    let early: Vec<Option<Result<Outcome, Error>>> = {
+        let directory = shared.directory.load();
+        let checker =
+            Checker { secrets: &shared.secrets, directory: &directory, now: shared.clock.now() };
+        let sort = |request: Result<_, Invalid>| match checker.check(request?)? {
+            Submission::Direct(report) if checker.needs_no_write(&report) => {
+                Ok(Some(Outcome::Counted))
+            }
+            submission => {
+                submissions.push(submission);
+                Ok(None)
+            }
+        };
+        requests.map(sort).map(Result::transpose).collect()
+    };
+    let mut written = write(shared, submissions).await.map(Vec::into_iter);
+    let mut next = || written.as_mut().map_err(|e| e.clone())?.next().ok_or_else(Error::stopping);
+    let results: Vec<_> = early.into_iter().map(|early| early.unwrap_or_else(&mut next)).collect();
+    results.iter().flatten().for_each(|outcome| shared.stats.outcome(*outcome));
+    results
+}
+
+async fn write(shared: &Shared, mut submissions: Vec<Submission>) -> Result<Vec<Outcome>, Error> {
+    if submissions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let by_unit = submissions.iter_mut().filter_map(|submission| match submission {
+        Submission::ByUnit(report, found) => Some((*report, found)),
+        Submission::Direct(_) => None,
+    });
+    let (reports, founds): (Vec<UnitReport>, Vec<&mut Found>) = by_unit.unzip();
+    if !reports.is_empty() {
+        match shared.units.find(reports).await {
+            Ok(decisions) => founds.into_iter().zip(decisions).for_each(|(found, decision)| {
+                *found = decision.map_or(Found::Nothing, Found::Decision);
+            }),
+            // In a fleet they are queued until Valkey is back.
+            Err(_) if shared.units.is_shared => {}
+            Err(_) => {
+                return Err(Error::Unavailable("the units cannot be looked up just now".into()));
+            }
+        }
+    }
+    shared.inbox.report(submissions).await
+}
+
+struct Checker<'a> {
+    secrets: &'a Secrets,
+    directory: &'a Directory,
+    now: Time,
+}
+
+impl Checker<'_> {
+    fn check(&self, request: ReportRequest) -> Result<Submission, Error> {
+        check_id("event_id", request.event_id)?;
+        match request.target {
+            Target::Decision(id) => Ok(self.by_id(self.secrets.verify(id)?, request)?),
+            Target::Unit { experiment, unit } => self.by_unit(experiment, unit, request),
+        }
+    }
+
+    fn by_id(&self, token: DecisionToken, request: ReportRequest) -> Result<Submission, Invalid> {
+        let ((value, event), received) =
+            (value_and_event(token.evidence.reward, request)?, self.now);
+        let Some(unit) = token.unit().filter(|_| received <= token.deadline) else {
+            return Ok(Submission::Direct(Report { token, value, event, received, earlier: None }));
+        };
+        let order = Some(UnitKey::of_provisional(&token, event));
+        let report =
+            UnitReport { unit, pinned: None, order, shown: Some(token), value, event, received };
+        Ok(Submission::ByUnit(report, Found::NotYet))
+    }
+
+    fn by_unit(&self, name: &str, unit: &str, request: ReportRequest) -> Result<Submission, Error> {
+        check_id("unit_id", unit)?;
+        let live = self.directory.named(name)?;
+        let (value, event) = value_and_event(live.evidence.reward, request)?;
+        let key = |scope| self.secrets.unit_key(live.evidence.experiment, scope, unit);
+        let report = UnitReport {
+            unit: key(0),
+            pinned: live.pin_for(&None).map(|arm| key(live.pin_scope(arm))),
+            order: hash(request.event_id).map(key),
+            shown: None,
+            value,
+            event,
+            received: self.now,
+        };
+        Ok(Submission::ByUnit(report, Found::NotYet))
+    }
+
+    /// A timely zero, where silence is zero, says nothing new.
+    fn needs_no_write(&self, report: &Report) -> bool {
+        let token = &report.token;
+        report.is_silence()
+            && report.received <= token.deadline
+            && self.directory.by_id.get(&token.evidence.experiment).is_some_and(|it| it.owns(token))
+    }
+}
+
+/// Only under `revenue` does the event tell one report for a decision from another.
+fn value_and_event(kind: RewardKind, request: ReportRequest) -> Result<(f64, u64), Invalid> {
+    let event = hash(request.event_id).filter(|_| kind == RewardKind::Revenue);
+    Ok((Reward::new(kind, request.reward)?.value(), event.unwrap_or(0)))
+}
+
+fn hash(event_id: &str) -> Option<u64> {
+    (!event_id.is_empty()).then(|| SipHasher24::new_with_keys(1, 0).hash(event_id.as_bytes()))
+}
+
+pub fn check_id(field: &str, id: &str) -> Result<(), Invalid> {
+    let (bytes, limit) = (id.len(), limits::ID_BYTES);
+    require!(bytes <= limit, "{field} is {bytes} bytes long; the limit is {limit}");
+    Ok(())
+}

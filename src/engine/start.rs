@@ -1,0 +1,130 @@
+//! From a data folder to an engine that is ready to serve. The backend is chosen here, once.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use anyhow::{Context, bail, ensure};
+
+use super::clock::Clock;
+use super::inbox::Inbox;
+use super::serving::resolver::Resolver;
+use super::serving::unit_queue::{Job, UnitQueue};
+use super::shared::Shared;
+use super::state::catalog::Definitions;
+use super::writing::backend::Backend;
+use super::writing::journal::Journal;
+use super::writing::member::Member;
+use super::writing::writer::Writer;
+use crate::fleet::{self, Dialer, Replica, Valkey};
+use crate::record::{Membership, Secrets};
+use crate::units::UnitMap;
+
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub secret_file: Option<PathBuf>,
+    pub fleet: Option<fleet::Config>,
+    pub file: Definitions,
+    pub clock: Clock,
+}
+
+/// An engine whose threads have yet to be started.
+pub struct Parts {
+    pub shared: Arc<Shared>,
+    pub writer: Writer,
+    pub resolver: Resolver,
+    pub unit_jobs: Receiver<Job>,
+}
+
+pub fn start(config: Config) -> anyhow::Result<Parts> {
+    // A mistake in the flags shows before the data folder is touched.
+    let dialer = config.fleet.as_ref().map(Dialer::new).transpose()?;
+    let given_secrets = config.secret_file.as_deref().map(read_secret_file).transpose()?;
+    let mut journal = Journal::open(&config.data_dir, config.file, config.clock.clone())?;
+    let (inbox, receivers) = Inbox::new();
+
+    let (secrets, backend, map) = match config.fleet.zip(dialer) {
+        None => {
+            let secrets = start_alone(&mut journal, given_secrets)?;
+            let units = journal.local_units();
+            (secrets, Backend::Alone(units.clone()), UnitMap::Local(units))
+        }
+        Some((fleet, dialer)) => {
+            let given_secrets = given_secrets.context("--valkey needs --secret-file")?;
+            let secrets = Arc::new(Secrets::parse(&given_secrets)?);
+            enrol(&mut journal, &fleet.prefix)?;
+            let member = Member::start(fleet.pod_name, &dialer, secrets.clone(), inbox.sender())?;
+            (
+                secrets,
+                Backend::Fleet(Box::new(member)),
+                UnitMap::Shared(Box::new(Valkey::new(dialer))),
+            )
+        }
+    };
+    if !secrets.adopt(&journal.state().keyring) {
+        tracing::warn!(
+            "the secret has changed: earlier decision ids are refused, and units are decided anew"
+        );
+    }
+    journal.store_keyring(secrets.keyring());
+
+    let (units, unit_jobs) = UnitQueue::new(matches!(map, UnitMap::Shared(_)));
+    let shared = Arc::new(Shared {
+        directory: Default::default(),
+        watermark: Default::default(),
+        clock: config.clock,
+        secrets,
+        inbox,
+        units,
+        stats: Default::default(),
+    });
+    let writer = Writer::start(shared.clone(), receivers, journal, backend)?;
+    Ok(Parts { resolver: Resolver { shared: shared.clone(), map }, shared, writer, unit_jobs })
+}
+
+fn read_secret_file(path: &Path) -> anyhow::Result<String> {
+    let read = || {
+        let text = fs::read_to_string(path)?;
+        Secrets::parse(&text).map(|_| text)
+    };
+    read().with_context(|| format!("cannot use the secret file {}", path.display()))
+}
+
+fn start_alone(journal: &mut Journal, given: Option<String>) -> anyhow::Result<Arc<Secrets>> {
+    ensure!(
+        !journal.outbox().is_in_fleet(),
+        "the data folder {} belongs to a pod of a fleet; pass --valkey, or name another with \
+         --data-dir",
+        journal.folder().display()
+    );
+    // Ids signed with the folder's own secret stay good once a file is given.
+    let own = journal.own_secret(given.is_none())?;
+    let text = [given, own].map(Option::unwrap_or_default).join("\n");
+    Ok(Arc::new(Secrets::parse(&text).context("cannot use the file `secret` in the data folder")?))
+}
+
+/// Makes sure that a lone pod's evidence and a fleet's never mix.
+fn enrol(journal: &mut Journal, prefix: &str) -> anyhow::Result<()> {
+    let folder = journal.folder().display();
+    match journal.outbox().membership.prefix.as_str() {
+        known if known == prefix => Ok(()),
+        "" if journal.state().catalog.is_blank() => {
+            let prefix = prefix.to_owned();
+            Ok(journal.enrol(Membership {
+                pod: rand::random(),
+                prefix,
+                ..Membership::default()
+            })?)
+        }
+        "" => bail!(
+            "the data folder {folder} holds experiments from its time alone, which the fleet does \
+             not have. Start without --valkey and run `banditctl export`; then join with an empty \
+             --data-dir and run `banditctl import`"
+        ),
+        known => bail!(
+            "the data folder {folder} belongs to the fleet with the prefix {known:?}; pass that to \
+             --valkey-prefix, or name another folder with --data-dir"
+        ),
+    }
+}

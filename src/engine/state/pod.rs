@@ -1,0 +1,134 @@
+//! A pod's state as a whole. It moves only by [`Change`]s, so the journal can replay it.
+
+use std::iter;
+
+use super::catalog::Catalog;
+use super::dedup::DedupSet;
+use super::newer::Newer;
+use crate::bandit::{RewardKind, Tally, Time};
+use crate::fleet::Outbox;
+use crate::record::{Address, Change, Events, Keyring, Membership, Position};
+
+pub struct State {
+    pub catalog: Catalog,
+    pub dedup: DedupSet,
+    pub keyring: Keyring,
+    pub outbox: Outbox,
+    newer: Newer,
+}
+
+impl State {
+    pub fn new(dedup: DedupSet) -> State {
+        State {
+            catalog: Catalog::default(),
+            dedup,
+            keyring: Keyring::default(),
+            outbox: Outbox::default(),
+            newer: Newer::default(),
+        }
+    }
+
+    /// Fails only on a revision that is not valid, and then changes nothing.
+    pub fn apply(&mut self, change: Change, now: Time) -> anyhow::Result<()> {
+        match change {
+            Change::Time(_) => {}
+            Change::Events(events) => self.take_events(&events, now),
+            Change::Revise(patch) => self.catalog.revise(*patch, now)?,
+            Change::Evidence(id, evidence) => self.catalog.set_evidence(id, *evidence),
+            Change::Deltas(deltas) => deltas.into_iter().for_each(|it| self.add_stored(it, now)),
+            Change::CollectGarbage => {
+                self.dedup.forget_expired(now);
+                self.catalog.collect_garbage(now);
+                self.outbox.collect_garbage(now);
+            }
+            Change::Keyring(keyring) => self.keyring = keyring,
+            Change::DedupChunk(chunk) => self.dedup.restore(chunk),
+            Change::DedupWatermark(time) => self.dedup.raise_watermark(time),
+            Change::Membership(membership) => self.outbox.membership = membership,
+            Change::Position(position) => self.advance(position, now),
+            Change::Seal => self.outbox.seal(),
+            Change::Batch(batch) => self.outbox.restore(batch, now),
+            Change::Defer(reports) => self.outbox.deferred.extend(reports),
+            Change::Undefer(count) => {
+                self.outbox.deferred.drain(..count.min(self.outbox.deferred.len()));
+            }
+            Change::Overrides(overrides) => self.catalog.set_overrides(overrides, now),
+            Change::Newer(record) => self.newer.add_record(record),
+        }
+        Ok(())
+    }
+
+    /// The changes that build this state. They are made an experiment at a time.
+    pub fn checkpoint(&self, with_acknowledged_batches: bool) -> impl Iterator<Item = Change> {
+        let own = [
+            Change::Keyring(self.keyring.clone()),
+            Change::Overrides(self.catalog.overrides().to_vec()),
+        ];
+        (self.catalog.changes(iter::empty(), Time(0)))
+            .chain(self.newer.changes())
+            .chain(own)
+            .chain(self.dedup.changes())
+            .chain(self.outbox.changes(with_acknowledged_batches))
+    }
+
+    /// The changes that build the fleet's state as of the pod's cursor.
+    pub fn base(&self, now: Time) -> impl Iterator<Item = Change> {
+        (self.catalog.changes(self.outbox.assumed(), now))
+            .chain(self.newer.changes())
+            .chain([Change::Position(self.outbox.position().clone())])
+    }
+
+    /// Replaces all that the pod shares with its fleet by what `changes` build, and adds the pod's
+    /// own events that those lack. After a failure the pod has no place in the log.
+    pub fn start_over(
+        &mut self,
+        membership: Membership,
+        changes: impl Iterator<Item = anyhow::Result<Change>>,
+        now: Time,
+    ) -> anyhow::Result<()> {
+        let is_same_fleet = membership.founded == self.outbox.membership.founded;
+        let known = self.catalog.clear(now);
+        self.newer = Newer::default();
+        let mut position = Position::default();
+        let applied = changes.into_iter().try_for_each(|change| match change? {
+            Change::Position(next) => {
+                position.advance(next);
+                Ok(())
+            }
+            change => self.apply(change, now),
+        });
+        if applied.is_err() {
+            position.cursor = Default::default();
+        }
+        self.outbox.start_over(membership, position);
+        self.outbox.assumed().for_each(|delta| self.catalog.add(delta, now));
+        self.catalog.note_lost(known, is_same_fleet, now);
+        applied
+    }
+
+    fn take_events(&mut self, events: &Events, now: Time) {
+        for report in &events.reports {
+            match report.token.evidence.reward {
+                RewardKind::Revenue => self.dedup.insert_order(report.order()),
+                _ => self.dedup.insert(report.token.id(), report.token.deadline),
+            }
+        }
+        events.deltas().for_each(|delta| self.catalog.add(delta, now));
+        self.outbox.queue(events, now);
+    }
+
+    fn add_stored(&mut self, (address, tally): (Vec<u8>, Tally), now: Time) {
+        match Address::from_bytes(&address) {
+            Some(address) => self.catalog.add((address, tally), now),
+            None => self.newer.add_delta(address, &tally),
+        }
+    }
+
+    /// A pod learns from its own events at once. When they come back in the log, with duplicates
+    /// weeded out, it takes back what it had assumed.
+    fn advance(&mut self, position: Position, now: Time) {
+        for batch in self.outbox.advance(position) {
+            batch.events.deltas().for_each(|(at, tally)| self.catalog.add((at, -tally), now));
+        }
+    }
+}

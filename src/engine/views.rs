@@ -1,0 +1,49 @@
+//! What the engine tells operators.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::bandit::{Evidence, Experiment, Tally, Time};
+use crate::fleet::PodStatus;
+
+/// Where an edit has taken effect.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Everywhere,
+    /// It spreads once Valkey is back.
+    ThisPodOnly,
+}
+
+pub struct Summary {
+    pub experiment: Arc<Experiment>,
+    /// False for an experiment that only some other experiments file defines.
+    pub serving: bool,
+    pub total: Tally,
+}
+
+pub struct Reading {
+    pub experiment: Arc<Experiment>,
+    pub serving: bool,
+    pub evidence: Evidence,
+    /// A few of the names in `eligible_arms` that are no arms.
+    pub unknown_arms: Vec<String>,
+}
+
+pub struct Status {
+    pub started: Time,
+    pub experiments: usize,
+    pub data_dir: PathBuf,
+    pub disk_error: Option<String>,
+    pub fleet: Option<FleetStatus>,
+}
+
+pub struct FleetStatus {
+    /// Without its password.
+    pub address: String,
+    pub prefix: String,
+    /// The cause of the outage, while there is one.
+    pub error: Option<String>,
+    pub backlog: u64,
+    pub dropped: u64,
+    pub pods: Vec<PodStatus>,
+}

@@ -1,0 +1,143 @@
+//! Looks up the reports by unit that were queued during an outage, once Valkey is back.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot::{self, error::TryRecvError};
+
+use crate::bandit::Time;
+use crate::engine::inbox::{Found, Submission};
+use crate::engine::shared::Shared;
+use crate::fleet::{Outbox, Progress, Replicator};
+use crate::record::{DecisionToken, UnitReport};
+
+/// After an outage, other pods may take this long to send the claims that they queued.
+const WAIT_FOR_CLAIMS: Duration = Duration::from_secs(30);
+/// For this long after an outage, a new report for an unknown unit waits for those claims too.
+const JUST_BACK: Duration = Duration::from_secs(3);
+/// How far another pod's clock may be ahead of this one's.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+const LOOK_UPS_AT_ONCE: usize = 2_000;
+const RETRY_EVERY: Duration = Duration::from_millis(200);
+/// The unit resolver does not wake the writer, so its answer is looked for this often.
+const CHECK_EVERY: Duration = Duration::from_millis(2);
+
+#[derive(Default)]
+pub struct Deferred {
+    /// The answer for the reports at the front of the queue.
+    lookup: Option<oneshot::Receiver<Vec<Option<DecisionToken>>>>,
+    due: Option<Instant>,
+    /// Whether the last look-up settled nothing.
+    is_stalled: bool,
+    /// When the first report was seen in the queue. After a restart, that is when the pod started.
+    since: Option<Instant>,
+}
+
+impl Deferred {
+    pub fn next_due(&self) -> Option<Instant> {
+        self.due
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.is_stalled
+    }
+
+    pub fn give_up_for_now(&mut self, now: Instant) {
+        (self.lookup, self.due, self.is_stalled) = (None, Some(now + RETRY_EVERY), true);
+    }
+
+    /// Returns the reports at the front of the queue, once they have been looked up.
+    pub fn poll(
+        &mut self,
+        shared: &Shared,
+        outbox: &Outbox,
+        replicator: &Replicator,
+        now: Instant,
+    ) -> Option<Vec<Submission>> {
+        if outbox.deferred.is_empty() {
+            *self = Deferred::default();
+            return None;
+        }
+        let since = *self.since.get_or_insert(now);
+        if self.due.take_if(|due| *due <= now).is_none() && self.due.is_some() {
+            return None;
+        }
+        let Some(lookup) = &mut self.lookup else {
+            self.start_lookup(shared, outbox, replicator, now);
+            return None;
+        };
+        let decisions = match lookup.try_recv() {
+            Ok(decisions) => decisions,
+            Err(TryRecvError::Empty) => {
+                self.due = Some(now + CHECK_EVERY);
+                return None;
+            }
+            Err(TryRecvError::Closed) => {
+                self.give_up_for_now(now);
+                return None;
+            }
+        };
+        let back_at = replicator.back_at().map_or(since, |back_at| back_at.max(since));
+        let (claims_may_come, time) = (now < back_at + WAIT_FOR_CLAIMS, shared.clock.now());
+        let reports = outbox.deferred.iter().zip(decisions);
+        let found =
+            reports.map(|(report, it)| (*report, conclude(report, it, claims_may_come, time)));
+        let submissions: Vec<_> =
+            found.map(|(report, found)| Submission::ByUnit(report, found)).collect();
+
+        (self.lookup, self.due, self.is_stalled) = (None, Some(now), false);
+        if submissions.iter().all(|it| matches!(it, Submission::ByUnit(_, Found::NotYet))) {
+            self.give_up_for_now(now);
+            // Moving them to the back of the queue helps only if there are others.
+            return (submissions.len() < outbox.deferred.len()).then_some(submissions);
+        }
+        Some(submissions)
+    }
+
+    fn start_lookup(
+        &mut self,
+        shared: &Shared,
+        outbox: &Outbox,
+        replicator: &Replicator,
+        now: Instant,
+    ) {
+        if !replicator.is_online() {
+            return self.is_stalled = false;
+        }
+        // This pod's own claims go first. Valkey's next reply leads here again.
+        if replicator.delivery(outbox.membership.last_batch) == Progress::Done {
+            let reports = outbox.deferred.iter().take(LOOK_UPS_AT_ONCE).copied().collect();
+            (self.lookup, self.due) = (Some(shared.units.find(reports)), Some(now + CHECK_EVERY));
+        }
+    }
+}
+
+fn conclude(
+    report: &UnitReport,
+    decision: Option<DecisionToken>,
+    claims_may_come: bool,
+    now: Time,
+) -> Found {
+    match decision {
+        // The unit paid first, and came to the experiment only later.
+        Some(token) if report.shown.is_none() && token.issued > report.received + CLOCK_SKEW => {
+            Found::Nothing
+        }
+        Some(token) => Found::Decision(token),
+        None if claims_may_come || now.since(report.received) < WAIT_FOR_CLAIMS => Found::NotYet,
+        None => Found::Nothing,
+    }
+}
+
+/// Just after an outage, a unit that the map lacks may be one whose claim is still on its way.
+pub fn hold_back_unknown_units<'a>(
+    submissions: impl Iterator<Item = &'a mut Submission>,
+    replicator: &Replicator,
+) {
+    if replicator.back_at().is_some_and(|back_at| back_at.elapsed() < JUST_BACK) {
+        for submission in submissions {
+            if let Submission::ByUnit(_, found @ Found::Nothing) = submission {
+                *found = Found::NotYet;
+            }
+        }
+    }
+}

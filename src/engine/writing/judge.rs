@@ -1,0 +1,233 @@
+//! Says what each report of a group is worth. It changes nothing, and does no I/O of its own.
+
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::bandit::{CellKey, Notice, Reward, RewardKind, Time};
+use crate::engine::inbox::{Found, Submission};
+use crate::engine::outcome::Outcome;
+use crate::engine::state::dedup::Known;
+use crate::record::{
+    Address, Claim, DecisionId, DecisionToken, Events, Report, ReportId, UnitReport,
+};
+
+/// How long after a decision's deadline the map still says which events were credited to it.
+const KEEP_CREDITS: Duration = Duration::from_hours(24);
+
+/// What the judge needs to know of the pod's state.
+pub struct Facts<'a> {
+    /// Whether a decision belongs to evidence that has been reset or deleted.
+    pub has_passed: &'a dyn Fn(&DecisionToken) -> bool,
+    pub look_up: &'a dyn Fn(&Report) -> anyhow::Result<Known>,
+    /// Reports with a deadline up to this time can no longer be told from their retries.
+    pub watermark: Time,
+}
+
+#[derive(Debug, Default)]
+pub struct Ruling {
+    /// One for each submission.
+    pub judgements: Vec<Judgement>,
+    /// To commit. Its claims say where an event was credited, and have yet to be settled.
+    pub events: Events,
+    /// The reports by unit that must wait for a look-up.
+    pub deferred: Vec<UnitReport>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Judgement {
+    pub outcome: Outcome,
+    /// Set for a new reward. Valkey may still find it to be a duplicate.
+    pub new: Option<Report>,
+}
+
+pub fn judge<'a>(
+    submissions: impl Iterator<Item = &'a Submission>,
+    facts: Facts,
+) -> anyhow::Result<Ruling> {
+    let mut judge = Judge {
+        facts,
+        ruling: Ruling::default(),
+        taken: Default::default(),
+        earned: Default::default(),
+    };
+    for submission in submissions {
+        let judgement = match *submission {
+            Submission::Direct(report) => judge.direct(report)?,
+            Submission::ByUnit(report, Found::Decision(token)) => judge.by_unit(report, token)?,
+            Submission::ByUnit(_, Found::Nothing) => only(Outcome::UnknownUnit),
+            Submission::ByUnit(report, Found::NotYet) => {
+                judge.ruling.deferred.push(report);
+                only(Outcome::Queued)
+            }
+        };
+        judge.ruling.judgements.push(judgement);
+    }
+    Ok(judge.ruling)
+}
+
+struct Judge<'a> {
+    facts: Facts<'a>,
+    ruling: Ruling,
+    /// The new reports of this group, which the facts do not have yet.
+    taken: HashSet<ReportId>,
+    /// What their decisions have earned, under `revenue`.
+    earned: HashMap<DecisionId, f64>,
+}
+
+impl Judge<'_> {
+    fn direct(&mut self, mut report: Report) -> anyhow::Result<Judgement> {
+        let token = report.token;
+        if (self.facts.has_passed)(&token) {
+            return Ok(only(Outcome::Expired));
+        }
+        let is_late = report.received > token.deadline || token.deadline <= self.facts.watermark;
+        if report.is_silence() {
+            return Ok(only(if is_late { Outcome::Expired } else { Outcome::Counted }));
+        }
+        let known = (self.facts.look_up)(&report)?;
+        if is_late {
+            let late =
+                Address { evidence: token.evidence, key: CellKey::Notice(Notice::LateReward) };
+            self.ruling.events.counts.extend((!known.is_duplicate).then_some((late, 1)));
+            return Ok(only(Outcome::Expired));
+        }
+        if known.is_duplicate || !self.taken.insert(report.id()) {
+            return Ok(only(Outcome::Duplicate));
+        }
+        if token.evidence.reward == RewardKind::Revenue {
+            report.earlier = self.earned.get(&token.id()).copied().or(known.earned);
+            self.earned.insert(token.id(), report.earlier.unwrap_or(0.0) + report.value);
+        }
+        self.ruling.events.reports.push(report);
+        Ok(Judgement { outcome: Outcome::Counted, new: Some(report) })
+    }
+
+    fn by_unit(&mut self, report: UnitReport, token: DecisionToken) -> anyhow::Result<Judgement> {
+        let UnitReport { value, event, received, order, .. } = report;
+        // The unit's decision may be from when the experiment had another kind of reward.
+        if Reward::new(token.evidence.reward, value).is_err() {
+            return Ok(only(Outcome::Expired));
+        }
+        let judgement = self.direct(Report { token, value, event, received, earlier: None })?;
+        let is_credited = judgement.new.is_some() || judgement.outcome == Outcome::Duplicate;
+        if let Some(unit) = order.filter(|_| is_credited) {
+            let replaces = Time(token.issued.0.saturating_sub(1));
+            let keep_until = token.deadline + KEEP_CREDITS;
+            self.ruling.events.claims.push(Claim {
+                unit,
+                token,
+                keep_until,
+                replaces,
+                counts: false,
+            });
+        }
+        Ok(judgement)
+    }
+}
+
+fn only(outcome: Outcome) -> Judgement {
+    Judgement { outcome, new: None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Outcome::{Counted, Duplicate, Expired, Queued, UnknownUnit};
+    use super::*;
+    use crate::record::UnitKey;
+
+    const DEADLINE: u64 = 100;
+
+    fn report(kind: RewardKind, decision: u64, value: f64) -> Report {
+        let token = DecisionToken::example(kind, decision, DEADLINE);
+        Report { token, value, event: 0, received: Time(50), earlier: None }
+    }
+
+    /// Decision 1 has been rewarded with 10, for event 0. Decision 9 is from before a reset.
+    fn rule(submissions: &[Submission], watermark: u64) -> (Vec<Outcome>, Ruling) {
+        let look_up = |report: &Report| {
+            let is_rewarded = report.token.serial.number == 1;
+            Ok(Known {
+                is_duplicate: is_rewarded && report.event == 0,
+                earned: is_rewarded.then_some(10.0),
+            })
+        };
+        let has_passed = |token: &DecisionToken| token.serial.number == 9;
+        let facts =
+            Facts { has_passed: &has_passed, look_up: &look_up, watermark: Time(watermark) };
+        let ruling = judge(submissions.iter(), facts).unwrap();
+        (ruling.judgements.iter().map(|judgement| judgement.outcome).collect(), ruling)
+    }
+
+    #[test]
+    fn a_reward_counts_once_within_a_group_and_across_groups() {
+        let reports = [0, 0, 1, 9].map(|decision| report(RewardKind::Conversion, decision, 1.0));
+        let (outcomes, ruling) = rule(&reports.map(Submission::Direct), 0);
+        assert_eq!(outcomes, [Counted, Duplicate, Duplicate, Expired]);
+        assert_eq!(ruling.events, Events { reports: vec![reports[0]], ..Events::default() });
+    }
+
+    #[test]
+    fn a_zero_uses_up_its_decision_only_where_silence_is_no_trial() {
+        for (kind, second) in [(RewardKind::Conversion, Counted), (RewardKind::PassFail, Duplicate)]
+        {
+            let reports = [0.0, 1.0].map(|value| Submission::Direct(report(kind, 0, value)));
+            assert_eq!(rule(&reports, 0).0, [Counted, second]);
+        }
+    }
+
+    #[test]
+    fn a_late_reward_is_noticed_unless_it_is_a_retry_or_says_nothing() {
+        let late = [(0, 1.0), (1, 1.0), (2, 0.0)].map(|(decision, value)| {
+            let received = Time(DEADLINE + 1);
+            Submission::Direct(Report {
+                received,
+                ..report(RewardKind::Conversion, decision, value)
+            })
+        });
+        let (outcomes, ruling) = rule(&late, 0);
+        assert_eq!((outcomes, ruling.events.len()), (vec![Expired; 3], 1));
+    }
+
+    #[test]
+    fn a_timely_reward_below_the_watermark_has_expired() {
+        let timely = [Submission::Direct(report(RewardKind::Conversion, 0, 1.0))];
+        assert_eq!([DEADLINE - 1, DEADLINE].map(|at| rule(&timely, at).0[0]), [Counted, Expired]);
+    }
+
+    #[test]
+    fn each_order_knows_what_its_decision_had_earned() {
+        let orders = [(0, 1), (1, 1), (0, 2), (1, 2)].map(|(decision, event)| {
+            Submission::Direct(Report { event, ..report(RewardKind::Revenue, decision, 5.0) })
+        });
+        let earlier: Vec<_> =
+            rule(&orders, 0).1.events.reports.iter().map(|it| it.earlier).collect();
+        assert_eq!(earlier, [None, Some(10.0), Some(5.0), Some(15.0)]);
+    }
+
+    #[test]
+    fn a_report_by_unit_is_credited_refused_or_deferred_as_the_map_says() {
+        let (unit, order) = (UnitKey([1; 12]), Some(UnitKey([2; 12])));
+        let by_unit = UnitReport {
+            unit,
+            pinned: None,
+            order,
+            shown: None,
+            value: 1.0,
+            event: 0,
+            received: Time(50),
+        };
+        let [new, rewarded] =
+            [0, 1].map(|it| DecisionToken::example(RewardKind::Conversion, it, DEADLINE));
+        let found =
+            [Found::Decision(new), Found::Decision(rewarded), Found::Nothing, Found::NotYet];
+        let (outcomes, ruling) = rule(&found.map(|found| Submission::ByUnit(by_unit, found)), 0);
+        assert_eq!(outcomes, [Counted, Duplicate, UnknownUnit, Queued]);
+        assert_eq!(ruling.deferred, [by_unit]);
+        // A retry must find either decision, though the unit may have moved by then.
+        assert_eq!(
+            ruling.events.claims.iter().map(|it| it.token).collect::<Vec<_>>(),
+            [new, rewarded]
+        );
+    }
+}

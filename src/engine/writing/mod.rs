@@ -1,0 +1,24 @@
+//! The half of the engine that changes things. It is one thread, whose loop is in `writer`.
+//!
+//! | Part | It owns |
+//! |---|---|
+//! | `collector` | The decision counts that are on their way into the evidence |
+//! | `reports` | The callers that wait for an answer; `judge` says what their reports are worth |
+//! | `editor` | The edits that wait for their turn |
+//! | `queries` | The reads that wait for the fleet |
+//! | `journal` | The state and the store. Every change goes through it |
+//! | `backend` | All that differs between a lone pod and a `member` of a fleet |
+//! | `publisher` | Nothing: it shows decisions what is in force |
+
+pub mod backend;
+mod collector;
+mod deferred;
+mod editor;
+pub mod journal;
+mod judge;
+pub mod member;
+mod publisher;
+mod queries;
+mod recovery;
+mod reports;
+pub mod writer;

@@ -1,0 +1,49 @@
+//! Lets decisions see all that is in force.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::backend::Backend;
+use super::journal::Journal;
+use crate::bandit::{Generation, Time};
+use crate::engine::serving::live::{Directory, Live};
+use crate::engine::shared::Shared;
+use crate::engine::state::catalog::Catalog;
+use crate::record::EvidenceId;
+
+pub fn publish(shared: &Shared, journal: &mut Journal, backend: &Backend) {
+    shared.watermark.store(journal.state().dedup.watermark().0, Relaxed);
+    shared.units.set_reachable(backend.is_online());
+    shared.stats.write().fleet = backend.stats(journal);
+
+    let (now, is_partial) = (shared.clock.now(), backend.is_partial(journal));
+    let catalog = journal.catalog_mut();
+    if !catalog.redefined.is_empty() || shared.directory.load().is_partial != is_partial {
+        publish_directory(shared, catalog, is_partial, now);
+    }
+    let directory = shared.directory.load();
+    for id in std::mem::take(&mut catalog.learned) {
+        if let (Some(live), Some(active)) = (directory.by_id.get(&id), catalog.get_mut(id)) {
+            live.chooser.store(Arc::new(active.chooser(now)));
+        }
+    }
+}
+
+fn publish_directory(shared: &Shared, catalog: &mut Catalog, is_partial: bool, now: Time) {
+    let mut directory = Directory { is_partial, ..Directory::clone(&shared.directory.load()) };
+    for id in std::mem::take(&mut catalog.redefined) {
+        catalog.learned.remove(&id);
+        let before = directory.by_id.remove(&id);
+        if let Some(active) = catalog.get_mut(id) {
+            let generation = if is_partial { Generation::UNKNOWN } else { active.id.generation };
+            let evidence = EvidenceId { generation, ..active.id };
+            let (experiment, chooser) = (active.experiment.clone(), active.chooser(now));
+            let live = Live::new(experiment, evidence, active.serving, chooser, before.as_deref());
+            shared.stats.write().follow(&live);
+            directory.by_id.insert(id, Arc::new(live));
+        } else if let Some(before) = before {
+            shared.stats.write().traffic.remove(&before.experiment.name);
+        }
+    }
+    shared.directory.store(Arc::new(directory));
+}

@@ -1,0 +1,73 @@
+//! Copies out what operators ask to see. In a fleet a query first waits to catch up, if it can.
+
+use super::backend::Backend;
+use super::journal::Journal;
+use crate::bandit::Time;
+use crate::engine::error::Error;
+use crate::engine::inbox::Query;
+use crate::engine::shared::Shared;
+use crate::engine::state::catalog::Catalog;
+use crate::engine::views::{Reading, Status, Summary};
+use crate::fleet::{Progress, Replica, Ticket};
+
+pub struct Queries {
+    waiting: Vec<(Ticket, Query)>,
+    started: Time,
+}
+
+impl Queries {
+    pub fn new(started: Time) -> Queries {
+        Queries { waiting: Vec::new(), started }
+    }
+
+    pub fn push(&mut self, query: Query, backend: &mut Backend) {
+        let ticket = match query {
+            Query::Read { fresh: false, .. } => Ticket::default(),
+            Query::List(_) | Query::Read { .. } => backend.catch_up(false),
+            Query::Status(_) => backend.catch_up(true),
+        };
+        self.waiting.push((ticket, query));
+    }
+
+    pub fn answer(&mut self, shared: &Shared, journal: &Journal, backend: &Backend) {
+        let catalog = &journal.state().catalog;
+        let is_ready =
+            |(ticket, _): &mut (Ticket, _)| backend.catch_up_progress(*ticket) != Progress::Waiting;
+        for (_, query) in self.waiting.extract_if(.., is_ready) {
+            match query {
+                Query::List(reply) => drop(reply.send(Ok(list(catalog)))),
+                Query::Read { name, reply, .. } => drop(reply.send(read(&name, catalog, shared))),
+                Query::Status(reply) => drop(reply.send(Ok(Status {
+                    started: self.started,
+                    experiments: catalog.all().len(),
+                    data_dir: journal.folder().to_owned(),
+                    disk_error: journal.failure().map(str::to_owned),
+                    fleet: backend.status(journal),
+                }))),
+            }
+        }
+    }
+}
+
+fn list(catalog: &Catalog) -> Vec<Summary> {
+    let summaries = catalog.all().map(|active| {
+        let totals: Vec<_> = active.evidence().arms.values().map(|arm| arm.total()).collect();
+        Summary {
+            experiment: active.experiment.clone(),
+            serving: active.serving,
+            total: totals.iter().sum(),
+        }
+    });
+    summaries.collect()
+}
+
+fn read(name: &str, catalog: &Catalog, shared: &Shared) -> Result<Reading, Error> {
+    let active = catalog.named(name)?;
+    let unknown_arms = shared.directory.load().named(name).map(|it| it.unknown_arms.lock().clone());
+    Ok(Reading {
+        experiment: active.experiment.clone(),
+        serving: active.serving,
+        evidence: active.evidence().clone(),
+        unknown_arms: unknown_arms.unwrap_or_default(),
+    })
+}

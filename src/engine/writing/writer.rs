@@ -1,0 +1,165 @@
+//! The writer's loop: collect, judge, commit, publish.
+//!
+//! It takes all the reports that are waiting as one group, so the slower the disk, the larger the
+//! group, and nobody waits on a timer. It waits for the disk, but never for the network.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+
+use super::backend::Backend;
+use super::collector::Collector;
+use super::editor::Editor;
+use super::journal::Journal;
+use super::publisher::publish;
+use super::queries::Queries;
+use super::reports::Reports;
+use crate::engine::inbox::{Command, Receivers};
+use crate::engine::shared::Shared;
+use crate::fleet::Progress;
+use crate::record::Change;
+
+/// The pause between garbage collections doubles, from the first to the second, while nothing happens.
+const COLLECT_GARBAGE_EVERY: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(600)];
+const MOST_COMMANDS_AT_ONCE: usize = 4096;
+
+pub struct Writer {
+    shared: Arc<Shared>,
+    commands: Receiver<Command>,
+    journal: Journal,
+    backend: Backend,
+    collector: Collector,
+    reports: Reports,
+    editor: Editor,
+    queries: Queries,
+    garbage_collected: Instant,
+    garbage_pause: Duration,
+    is_stopping: bool,
+}
+
+impl Writer {
+    /// Returns once the pod has tried to join its fleet, and has stored its experiments file. A pod
+    /// starts without Valkey if it must, but not with the wrong secret.
+    pub fn start(
+        shared: Arc<Shared>,
+        receivers: Receivers,
+        journal: Journal,
+        mut backend: Backend,
+    ) -> anyhow::Result<Writer> {
+        let joined = backend.catch_up(false);
+        let mut writer = Writer {
+            commands: receivers.commands,
+            journal,
+            backend,
+            collector: Collector::new(receivers.activity),
+            reports: Reports::new(receivers.reports),
+            editor: Editor::new(),
+            queries: Queries::new(shared.clock.now()),
+            garbage_collected: Instant::now(),
+            garbage_pause: COLLECT_GARBAGE_EVERY[0],
+            is_stopping: false,
+            shared,
+        };
+        writer.round(None);
+        while writer.backend.catch_up_progress(joined) == Progress::Waiting
+            || writer.editor.is_busy()
+        {
+            writer.step();
+        }
+        writer.backend.check_secret()?;
+        writer.journal.flush()?;
+        Ok(writer)
+    }
+
+    pub fn run(mut self) {
+        while !(self.is_stopping && self.backend.has_stopped()) {
+            self.step();
+        }
+        self.backend.close(&mut self.journal);
+    }
+
+    fn step(&mut self) {
+        let wait = self.next_due().saturating_duration_since(Instant::now());
+        let first = self.commands.recv_timeout(wait).ok();
+        let commands = first.into_iter().chain(self.commands.try_iter());
+        let mut callers = None;
+        for command in commands.take(MOST_COMMANDS_AT_ONCE).collect::<Vec<_>>() {
+            callers = self.take(command).or(callers);
+        }
+        self.round(callers);
+    }
+
+    /// Hands a command to the part that it is for. For reports, returns their callers' runtime.
+    fn take(&mut self, command: Command) -> Option<Handle> {
+        if !matches!(command, Command::Valkey(_)) {
+            self.garbage_pause = COLLECT_GARBAGE_EVERY[0];
+        }
+        match command {
+            Command::Reports(callers) => {
+                self.collector.hurry();
+                return Some(callers);
+            }
+            Command::Activity => self.collector.collect_soon(Instant::now()),
+            Command::Edit(intent, reply) => {
+                self.collector.hurry();
+                self.editor.push(*intent, reply);
+            }
+            Command::Define(file, reply) => self.editor.define(file, reply, &mut self.journal),
+            Command::Query(query) => {
+                self.collector.hurry();
+                self.queries.push(query, &mut self.backend);
+            }
+            Command::Valkey(reply) => self.backend.on_reply(reply, &mut self.journal),
+            Command::Stop => {
+                self.collector.hurry();
+                self.backend.begin_stop();
+                self.is_stopping = true;
+            }
+        }
+        None
+    }
+
+    fn round(&mut self, callers: Option<Handle>) {
+        let Writer { shared, journal, backend, collector, reports, editor, queries, .. } = self;
+        let now = Instant::now();
+
+        // Collect what decisions have counted.
+        collector.poll(shared, journal, backend, now);
+
+        // Judge and commit: reports, then edits.
+        if let Some(callers) = callers {
+            reports.take_calls(callers, shared, journal, backend);
+        }
+        reports.retry_deferred(shared, journal, backend, now);
+        editor.poll(journal, backend, now);
+        if now >= self.garbage_collected + self.garbage_pause {
+            journal.record(Change::CollectGarbage);
+            self.garbage_collected = now;
+            self.garbage_pause = COLLECT_GARBAGE_EVERY[1].min(2 * self.garbage_pause);
+        }
+        backend.poll(journal, reports.has_deferred_to_resolve(journal), now);
+
+        // Publish, and only then answer, so that the next decision has learned what a caller was told.
+        publish(shared, journal, backend);
+        collector.on_published();
+        reports.answer(shared, backend);
+        editor.answer();
+        queries.answer(shared, journal, backend);
+
+        journal.maintain(now);
+        shared.stats.write().disk = journal.stats();
+    }
+
+    fn next_due(&self) -> Instant {
+        let timers = [
+            self.collector.next_due(),
+            self.reports.next_due(),
+            self.editor.next_due(),
+            self.journal.next_due(),
+            self.backend.next_due(),
+        ];
+        timers.into_iter().flatten().fold(self.garbage_collected + self.garbage_pause, Instant::min)
+    }
+}

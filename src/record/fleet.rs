@@ -1,0 +1,122 @@
+//! What a pod stores about its place in a fleet.
+
+use std::collections::BTreeMap;
+
+use super::wire;
+use crate::bandit::{Edit, ExperimentId, Time};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Membership {
+    /// Random for each data folder.
+    pub pod: u64,
+    /// Empty for a lone pod.
+    pub prefix: String,
+    /// When the fleet was founded, in microseconds on Valkey's clock. This is the fleet's identity.
+    /// `None` until the pod has a copy of the fleet's state.
+    pub founded: Option<u64>,
+    pub last_batch: u64,
+}
+
+/// An entry of the fleet's log. Its hash covers all entries up to it, and so tells it from an entry
+/// that took the same number after a failover.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Cursor {
+    pub entry: u64,
+    pub hash: u64,
+}
+
+/// How far a copy of the fleet's state has read the log.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Position {
+    pub cursor: Cursor,
+    /// When the entry was written, on Valkey's clock.
+    pub time: Time,
+    /// For each pod, the last of its batches that the copy holds.
+    pub acknowledgements: BTreeMap<u64, Acknowledgement>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Acknowledgement {
+    pub batch: u64,
+    /// The time of the entry that holds the batch.
+    pub time: Time,
+}
+
+/// An edit that cannot wait for Valkey. It holds at one pod until it can be spread.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Override {
+    pub experiment: ExperimentId,
+    /// A pin, or arms to disable.
+    edit: Edit,
+}
+
+impl Membership {
+    pub(super) fn to_wire(&self) -> wire::Membership {
+        let Membership { pod, prefix, founded, last_batch } = self.clone();
+        wire::Membership { pod, prefix, founded, last_batch }
+    }
+
+    pub(super) fn from_wire(record: wire::Membership) -> Membership {
+        let wire::Membership { pod, prefix, founded, last_batch } = record;
+        Membership { pod, prefix, founded, last_batch }
+    }
+}
+
+impl Position {
+    /// Takes the next entry's cursor and time, and adds its acknowledgements.
+    pub fn advance(&mut self, next: Position) {
+        (self.cursor, self.time) = (next.cursor, next.time);
+        self.acknowledgements.extend(next.acknowledgements);
+    }
+
+    pub(super) fn to_wire(&self) -> wire::Position {
+        let acknowledgements = self.acknowledgements.iter().map(|(&pod, last)| {
+            wire::Acknowledgement { pod, batch: last.batch, time: last.time.0 }
+        });
+        wire::Position {
+            entry: self.cursor.entry,
+            hash: self.cursor.hash,
+            time: self.time.0,
+            acknowledgements: acknowledgements.collect(),
+        }
+    }
+
+    pub(super) fn from_wire(record: wire::Position) -> Position {
+        let acknowledgements = record
+            .acknowledgements
+            .into_iter()
+            .map(|last| (last.pod, Acknowledgement { batch: last.batch, time: Time(last.time) }));
+        Position {
+            cursor: Cursor { entry: record.entry, hash: record.hash },
+            time: Time(record.time),
+            acknowledgements: acknowledgements.collect(),
+        }
+    }
+}
+
+impl Override {
+    /// `None` for an edit that can wait.
+    pub fn new(experiment: ExperimentId, edit: &Edit) -> Option<Override> {
+        let is_urgent = matches!(edit, Edit::Pin(_) | Edit::DisableArms(_));
+        is_urgent.then(|| Override { experiment, edit: edit.clone() })
+    }
+
+    pub fn edit(&self) -> &Edit {
+        &self.edit
+    }
+
+    pub(super) fn to_wire(&self) -> wire::Override {
+        let mut record = wire::Override { experiment: self.experiment.0, ..Default::default() };
+        match &self.edit {
+            Edit::Pin(arm) => record.pin = Some(arm.clone()),
+            Edit::DisableArms(arms) => record.disable.clone_from(arms),
+            _ => unreachable!("an override is a pin or a disable"),
+        }
+        record
+    }
+
+    pub(super) fn from_wire(record: wire::Override) -> Override {
+        let edit = record.pin.map_or(Edit::DisableArms(record.disable), Edit::Pin);
+        Override { experiment: ExperimentId(record.experiment), edit }
+    }
+}

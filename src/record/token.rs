@@ -1,0 +1,196 @@
+//! What a decision id says about its decision.
+
+use bytes::{Buf, BufMut};
+
+use super::address::{Address, EvidenceId, reward_to_wire};
+use crate::bandit::{ArmId, CellKey, Cohort, ExperimentId, Time, limits};
+
+const VERSION: u8 = 1;
+/// The bits of the second byte. The other four are spare.
+const REWARD_KIND: u8 = 0b11;
+const PINNED: u8 = 1 << 2;
+const PROVISIONAL: u8 = 1 << 3;
+
+/// All that is needed to credit a decision, so that nothing is stored for it. A decision id is a
+/// token with a signature.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct DecisionToken {
+    pub evidence: EvidenceId,
+    pub arm: ArmId,
+    pub slot: u8,
+    pub cohort: Cohort,
+    pub issued: Time,
+    pub deadline: Time,
+    pub serial: Serial,
+    /// Another pod may have decided first for this unit, so `serial` holds the unit's key instead.
+    pub provisional: bool,
+}
+
+/// Tells one decision from all others of its experiment. Each half has 48 bits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Serial {
+    /// Random for each start of a process.
+    pub issuer: u64,
+    /// Counts up from 0, so that "already counted" takes about a bit.
+    pub number: u64,
+}
+
+/// Tells one decision from all others.
+pub type DecisionId = (ExperimentId, Serial);
+
+/// A keyed hash of a unit's id within one experiment. The id itself is never stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct UnitKey(pub [u8; 12]);
+
+impl Serial {
+    pub fn new_issuer() -> u64 {
+        rand::random::<u64>() >> 16
+    }
+
+    pub fn to_bytes(self) -> [u8; 12] {
+        let mut bytes = [0; 12];
+        let mut out = &mut bytes[..];
+        out.put_uint(self.issuer, 6);
+        out.put_uint(self.number, 6);
+        bytes
+    }
+
+    fn from_bytes(mut bytes: &[u8]) -> Serial {
+        Serial { issuer: bytes.get_uint(6), number: bytes.get_uint(6) }
+    }
+}
+
+impl UnitKey {
+    pub fn from_hash(hash: blake3::Hash) -> UnitKey {
+        UnitKey(std::array::from_fn(|i| hash.as_bytes()[i]))
+    }
+
+    /// The key under which a report by a provisional id remembers the decision that it went to.
+    /// Such keys are stored, so the hashed bytes must stay as they are.
+    pub fn of_provisional(token: &DecisionToken, event: u64) -> UnitKey {
+        let DecisionToken { evidence, arm, slot, issued, deadline, serial, .. } = *token;
+        let evidence =
+            (evidence.experiment.0, evidence.generation.0, reward_to_wire(evidence.reward) as u8);
+        let decision = (arm.0, slot, token.cohort == Cohort::Pinned, issued.0, deadline.0);
+        let fields = (evidence, decision, serial.issuer, serial.number, token.provisional, event);
+        UnitKey::from_hash(blake3::hash(&postcard::to_stdvec(&fields).expect("plain numbers")))
+    }
+}
+
+impl DecisionToken {
+    /// The part that every token has. A later release may write more after it.
+    pub const BYTES: usize = 48;
+
+    pub fn id(&self) -> DecisionId {
+        (self.evidence.experiment, self.serial)
+    }
+
+    /// Where in the evidence this decision is counted.
+    pub fn address(&self) -> Address {
+        let key = match self.cohort {
+            Cohort::Policy => CellKey::decisions(self.arm, self.slot, self.issued),
+            Cohort::Pinned => CellKey::Pinned { arm: self.arm },
+        };
+        Address { evidence: self.evidence, key }
+    }
+
+    /// A token whose report goes to whichever decision the unit ends up with.
+    pub fn provisional_for(self, unit: UnitKey) -> DecisionToken {
+        DecisionToken { serial: Serial::from_bytes(&unit.0), provisional: true, ..self }
+    }
+
+    /// The unit that a provisional token stands for.
+    pub fn unit(&self) -> Option<UnitKey> {
+        self.provisional.then(|| UnitKey(self.serial.to_bytes()))
+    }
+
+    pub fn to_bytes(&self) -> [u8; Self::BYTES] {
+        let flags = reward_to_wire(self.evidence.reward) as u8
+            | if self.cohort == Cohort::Pinned { PINNED } else { 0 }
+            | if self.provisional { PROVISIONAL } else { 0 };
+        let mut bytes = [0; Self::BYTES];
+        let mut out = &mut bytes[..];
+        out.put_slice(&[VERSION, flags, self.slot]);
+        out.put_uint(self.issued.0, 6);
+        out.put_uint(self.deadline.0.saturating_sub(self.issued.0), 5);
+        out.put_u64(self.evidence.experiment.0);
+        out.put_uint(self.evidence.generation.0, 6);
+        out.put_u64(self.arm.0);
+        out.put_slice(&self.serial.to_bytes());
+        bytes
+    }
+
+    /// Passes over the bytes that a later release has added at the end. `None` if the token has
+    /// another version or an unknown flag, since those change what the rest means.
+    pub fn from_bytes(bytes: &[u8]) -> Option<DecisionToken> {
+        let (&[VERSION, flags, slot], mut rest) = bytes.get(..Self::BYTES)?.split_first_chunk()?
+        else {
+            return None;
+        };
+        if flags & !(REWARD_KIND | PINNED | PROVISIONAL) != 0 || usize::from(slot) >= limits::SLOTS
+        {
+            return None;
+        }
+        let (issued, window) = (rest.get_uint(6), rest.get_uint(5));
+        let (experiment, generation) = (rest.get_u64(), rest.get_uint(6));
+        let reward = (flags & REWARD_KIND).into();
+        Some(DecisionToken {
+            evidence: EvidenceId::from_wire(experiment, generation, reward).ok()?,
+            arm: ArmId(rest.get_u64()),
+            slot,
+            cohort: if flags & PINNED == 0 { Cohort::Policy } else { Cohort::Pinned },
+            issued: Time(issued),
+            deadline: Time(issued + window),
+            serial: Serial::from_bytes(rest),
+            provisional: flags & PROVISIONAL != 0,
+        })
+    }
+}
+
+#[cfg(test)]
+impl DecisionToken {
+    /// For arm `a` of experiment `e`, issued at time 0.
+    pub(crate) fn example(reward: crate::bandit::RewardKind, number: u64, deadline: u64) -> Self {
+        let generation = crate::bandit::Generation::FIRST;
+        DecisionToken {
+            evidence: EvidenceId { experiment: ExperimentId::of("e"), generation, reward },
+            arm: ArmId::of("a"),
+            slot: 0,
+            cohort: Cohort::Policy,
+            issued: Time(0),
+            deadline: Time(deadline),
+            serial: Serial { issuer: 5, number },
+            provisional: false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+
+    use super::*;
+    use crate::bandit::RewardKind;
+
+    proptest! {
+        #![proptest_config(crate::bandit::seeded())]
+
+        #[test]
+        fn a_token_survives_its_bytes_and_whatever_is_added_to_them(
+            kind in select(RewardKind::value_variants()),
+            number in 0..1u64 << 48,
+            deadline in 0..1u64 << 40,
+            unit: [u8; 12],
+            added: Vec<u8>,
+        ) {
+            let token = DecisionToken::example(kind, number, deadline);
+            let longer = [&token.to_bytes()[..], &added].concat();
+            prop_assert_eq!(DecisionToken::from_bytes(&longer), Some(token));
+            let provisional = token.provisional_for(UnitKey(unit)).to_bytes();
+            let read = DecisionToken::from_bytes(&provisional).unwrap();
+            prop_assert_eq!(read.unit(), Some(UnitKey(unit)));
+        }
+    }
+}
