@@ -1,5 +1,6 @@
 //! banditctl: the operator's side of banditd.
 
+mod arms_file;
 mod commands;
 mod confirm;
 mod failure;

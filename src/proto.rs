@@ -26,6 +26,7 @@ impl From<crate::bandit::Options> for Settings {
             reward: options.reward.map(|reward| reward.to_string()),
             minimize: options.minimize,
             window: options.window.map(String::from),
+            count_when: options.count_when.map(|when| when.to_string()),
             sticky_for: options.sticky_for.map(String::from),
             missing_reward: options.missing_reward.and_then(|missing| missing.value()),
             clear_missing_reward: options.missing_reward == Some(crate::bandit::MissingReward::Off),

@@ -20,7 +20,7 @@ use crate::valkey::Valkey;
 use crate::workload::{self, NAME};
 
 /// Reports a second beside every round of decisions. Their cost is charged to the decisions.
-const TRICKLE: u32 = 200;
+pub const TRICKLE: u32 = 200;
 /// Decisions before a row is measured. A new experiment is fitted far more often than a running one.
 const WARM_UP: usize = 100_000;
 
@@ -108,8 +108,12 @@ impl Sidecar {
         )
     }
 
+    pub fn socket(&self) -> PathBuf {
+        socket(&self.folder)
+    }
+
     pub async fn connect(&self) -> Result<Client> {
-        Client::connect(&socket(&self.folder)).await
+        Client::connect(&self.socket()).await
     }
 
     /// The ids of new decisions.

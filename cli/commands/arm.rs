@@ -1,13 +1,18 @@
 //! `arm`, `pin` and `unpin`: which arms are served.
 
-use banditd::proto::{self, ArmNames, NewArms, edit_request::Edit};
-use banditd::words::some_of;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::Context;
+use banditd::proto::{self, ArmList, ArmNames, ListedArm, NewArms, edit_request::Edit};
+use banditd::words::{plural, some_of};
 
 use super::change::{Changed, edit};
+use crate::arms_file;
 use crate::confirm::Consent;
 use crate::remote::Remote;
 
-/// Add, remove, disable or enable arms; the others keep their evidence
+/// Add, remove, set, disable or enable arms; the others keep their evidence
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  banditctl arm disable checkout-button red")]
 pub enum Arm {
@@ -25,6 +30,18 @@ pub enum Arm {
     /// Remove arms, and free their evidence once their decisions have expired
     #[command(after_help = "Example:\n  banditctl arm remove checkout-button red teal --yes")]
     Remove(Arms),
+    /// Make the arms exactly these, by adding and removing. Running it twice changes nothing
+    #[command(after_help = "Example:\n  banditctl arm set front-page --file stories.csv")]
+    Set {
+        /// The experiment
+        name: String,
+        /// Those that it has already keep their payloads
+        #[arg(value_name = "ARM", required_unless_present = "file", conflicts_with = "file")]
+        arms: Vec<String>,
+        /// A CSV with the columns arm and payload, a JSON list, or one name a line; - is standard input
+        #[arg(long)]
+        file: Option<PathBuf>,
+    },
     /// Stop serving arms, and keep their evidence
     #[command(after_help = "Example:\n  banditctl arm disable checkout-button red")]
     Disable(Arms),
@@ -58,29 +75,50 @@ pub struct Unpin {
 
 impl Arm {
     pub async fn run(self, remote: &Remote, consent: Consent) -> anyhow::Result<Changed> {
-        let (Arm::Add { which, .. }
-        | Arm::Remove(which)
-        | Arm::Disable(which)
-        | Arm::Enable(which)) = &self;
-        let (name, arms, listed) = (which.name.clone(), which.arms.clone(), some_of(&which.arms));
-        let (change, message) = match self {
-            Arm::Add { payload, .. } => {
-                (Edit::AddArms(NewArms { arms, payload }), format!("Added {listed} to {name}."))
+        let (name, change, message) = match self {
+            Arm::Add { which: Arms { name, arms }, payload } => {
+                let message = format!("Added {} to {name}.", some_of(&arms));
+                (name, Edit::AddArms(NewArms { arms, payload }), message)
             }
-            Arm::Remove(_) => {
+            Arm::Remove(Arms { name, arms }) => {
+                let listed = some_of(&arms);
                 consent
                     .ask(&format!("drop the evidence of {listed:?}, which `arm disable` keeps"))?;
-                (Edit::RemoveArms(ArmNames { arms }), format!("Removed {listed} from {name}."))
+                let message = format!("Removed {listed} from {name}.");
+                (name, Edit::RemoveArms(ArmNames { arms }), message)
             }
-            Arm::Disable(_) => {
-                (Edit::DisableArms(ArmNames { arms }), format!("Disabled {listed} in {name}."))
+            Arm::Set { name, arms, file } => {
+                let arms = match file {
+                    Some(file) => read_arms(&file).with_context(|| file.display().to_string())?,
+                    None => {
+                        arms.into_iter().map(|name| ListedArm { name, payload: None }).collect()
+                    }
+                };
+                let names: Vec<String> = arms.iter().map(|arm| arm.name.clone()).collect();
+                let count = plural(names.len() as u64, "arm");
+                let message = format!("{name} has {count}: {}.", some_of(&names));
+                (name, Edit::SetArms(ArmList { arms }), message)
             }
-            Arm::Enable(_) => {
-                (Edit::EnableArms(ArmNames { arms }), format!("Enabled {listed} in {name}."))
+            Arm::Disable(Arms { name, arms }) => {
+                let message = format!("Disabled {} in {name}.", some_of(&arms));
+                (name, Edit::DisableArms(ArmNames { arms }), message)
+            }
+            Arm::Enable(Arms { name, arms }) => {
+                let message = format!("Enabled {} in {name}.", some_of(&arms));
+                (name, Edit::EnableArms(ArmNames { arms }), message)
             }
         };
         edit(remote, name, change, message).await
     }
+}
+
+fn read_arms(file: &Path) -> anyhow::Result<Vec<ListedArm>> {
+    let is_stdin = file == Path::new("-");
+    arms_file::parse(&if is_stdin {
+        io::read_to_string(io::stdin())
+    } else {
+        fs::read_to_string(file)
+    }?)
 }
 
 impl Pin {

@@ -83,6 +83,11 @@ impl Bandit {
         Ok(proto::ReportBatchResponse { results: self.outcomes(ops::Method::ReportBatch, results) })
     }
 
+    pub async fn seen(&self, request: &proto::SeenRequest) -> Result<proto::SeenResponse, Error> {
+        let results = self.engine.seen(check_batch(&request.decision_ids)?).await;
+        Ok(proto::SeenResponse { results: self.outcomes(ops::Method::Seen, results) })
+    }
+
     fn outcomes(
         &self,
         batch: ops::Method,

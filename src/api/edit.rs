@@ -1,7 +1,7 @@
 //! An [`Edit`] on the wire and in the log.
 
 use super::settings;
-use crate::bandit::{Edit, History, Invalid};
+use crate::bandit::{Edit, History, Invalid, ListedArm};
 use crate::proto::{self, edit_request};
 use crate::words::{plural, some_of};
 
@@ -14,6 +14,7 @@ impl TryFrom<edit_request::Edit> for Edit {
             Wire::Update(settings) => Edit::Update(Box::new(settings.try_into()?)),
             Wire::AddArms(proto::NewArms { arms, payload }) => Edit::AddArms { arms, payload },
             Wire::RemoveArms(names) => Edit::RemoveArms(names.arms),
+            Wire::SetArms(list) => Edit::SetArms(list.arms.into_iter().map(listed_arm).collect()),
             Wire::DisableArms(names) => Edit::DisableArms(names.arms),
             Wire::EnableArms(names) => Edit::EnableArms(names.arms),
             Wire::Pin(arm) => Edit::Pin(arm),
@@ -25,6 +26,10 @@ impl TryFrom<edit_request::Edit> for Edit {
             }
         })
     }
+}
+
+fn listed_arm(proto::ListedArm { name, payload }: proto::ListedArm) -> ListedArm {
+    ListedArm { name, payload: payload.map(Into::into) }
 }
 
 fn history(
@@ -43,6 +48,7 @@ pub fn brief(edit: &Edit) -> String {
         Edit::Update(options) => format!("update {}", settings::brief(options)),
         Edit::AddArms { arms, .. } => format!("add {}", some_of(arms)),
         Edit::RemoveArms(arms) => format!("remove {}", some_of(arms)),
+        Edit::SetArms(arms) => format!("set {}", plural(arms.len() as u64, "arm")),
         Edit::DisableArms(arms) => format!("disable {}", some_of(arms)),
         Edit::EnableArms(arms) => format!("enable {}", some_of(arms)),
         Edit::Pin(arm) => format!("pin {arm}"),

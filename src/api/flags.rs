@@ -6,8 +6,8 @@ use quick_cache::sync::Cache;
 use serde_json::Value;
 
 use super::error::{Code, Error};
-use crate::bandit::{Experiment, limits};
-use crate::engine::{Decision, Engine};
+use crate::bandit::{CountWhen, Experiment, limits};
+use crate::engine::{self, Decision, Engine};
 
 /// A flag's value for one caller.
 pub struct Evaluation {
@@ -45,11 +45,33 @@ impl Flags {
         Ok(self.evaluation(&experiment, choice.made().await))
     }
 
+    /// Evaluates, in the order of their names, the experiments that count a decision only when it
+    /// is seen. The caller may look at none of these flags, so any other would gain false trials.
     pub async fn evaluate_all(
         &self,
-        _unit: &str,
+        unit: &str,
     ) -> Result<Vec<(String, Result<Evaluation, Error>)>, Error> {
-        Ok(Vec::new())
+        let choices: Vec<_> = {
+            let counts_when_seen =
+                |it: &&Arc<Experiment>| it.settings().count_when == CountWhen::Seen;
+            let mut experiments: Vec<_> =
+                self.engine.decider(0).experiments().filter(counts_when_seen).cloned().collect();
+            experiments.sort_by(|a, b| a.name.cmp(&b.name));
+            // All look-ups of the unit start before any is waited for.
+            let decider = self.engine.decider(experiments.len());
+            experiments.into_iter().map(|it| (decider.choose(&it.name, &[], unit), it)).collect()
+        };
+        let mut evaluations = Vec::with_capacity(choices.len());
+        for (choice, experiment) in choices {
+            let evaluation = match choice {
+                Ok(choice) => Ok(self.evaluation(&experiment, choice.made().await)),
+                // The fault is in the unit's id, and so in the whole request.
+                Err(error @ engine::Error::Invalid(_)) => return Err(error.into()),
+                Err(error) => Err(error.into()),
+            };
+            evaluations.push((experiment.name.clone(), evaluation));
+        }
+        Ok(evaluations)
     }
 
     fn evaluation(&self, experiment: &Arc<Experiment>, decision: Decision) -> Evaluation {

@@ -16,6 +16,7 @@ impl TryFrom<proto::Settings> for Options {
             reward: parse("reward", settings.reward)?,
             minimize: settings.minimize,
             window: parse("window", settings.window)?,
+            count_when: parse("count_when", settings.count_when)?,
             sticky_for: parse("sticky_for", settings.sticky_for)?,
             missing_reward: match settings.clear_missing_reward {
                 true => Some(MissingReward::Off),

@@ -30,6 +30,20 @@ pub struct Arm {
     pub weight: f64,
 }
 
+impl Arm {
+    fn new(name: &str, weight: f64) -> Arm {
+        Arm { id: ArmId::of(name), name: name.to_owned(), payload: Arc::default(), weight }
+    }
+}
+
+/// One of all the arms that an experiment is to have.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ListedArm {
+    pub name: String,
+    /// `None` leaves it as it is.
+    pub payload: Option<Arc<str>>,
+}
+
 /// Arms and settings that have passed every check.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Definition {
@@ -86,14 +100,31 @@ impl Definition {
     /// Adds arms, each with the mean weight of those that are there.
     pub fn with_arms(mut self, names: &[impl AsRef<str>]) -> Result<Definition, Invalid> {
         check_arm_count(self.arms.len() + names.len())?;
-        let total: f64 = self.arms.iter().map(|arm| arm.weight).sum();
-        let weight = if self.arms.is_empty() { 1.0 } else { total / self.arms.len() as f64 };
-        self.arms.extend(names.iter().map(AsRef::as_ref).map(|name| Arm {
-            id: ArmId::of(name),
-            name: name.to_owned(),
-            payload: Arc::default(),
-            weight,
-        }));
+        let weight = self.mean_weight();
+        self.arms.extend(names.iter().map(|name| Arm::new(name.as_ref(), weight)));
+        self.checked()
+    }
+
+    /// Makes the arms exactly these. Those that stay keep their order, and new ones go last. So the
+    /// order of the list is no change, and what is stored of the edit is only what differs.
+    pub fn with_only_arms(mut self, list: &[ListedArm]) -> Result<Definition, Invalid> {
+        check_arm_count(list.len())?;
+        let mut payloads = HashMap::with_capacity(list.len());
+        for ListedArm { name, payload } in list {
+            Invalid::check_name("arm", name)?;
+            require!(payloads.insert(name, payload).is_none(), "arm {name:?} is listed twice");
+        }
+        let weight = self.mean_weight();
+        self.arms.retain(|arm| payloads.contains_key(&arm.name));
+        let kept: HashSet<ArmId> = self.arms.iter().map(|arm| arm.id).collect();
+        let listed = list.iter().map(|arm| Arm::new(&arm.name, weight));
+        self.arms.extend(listed.filter(|arm| !kept.contains(&arm.id)));
+        for arm in &mut self.arms {
+            // A payload that has not changed stays shared with the last definition.
+            if let Some(payload) = payloads[&arm.name].as_ref().filter(|new| **new != arm.payload) {
+                arm.payload = payload.clone();
+            }
+        }
         self.checked()
     }
 
@@ -102,6 +133,11 @@ impl Definition {
         let removed: HashSet<&String> = names.iter().collect();
         self.arms.retain(|arm| !removed.contains(&arm.name));
         self.checked()
+    }
+
+    fn mean_weight(&self) -> f64 {
+        let total: f64 = self.arms.iter().map(|arm| arm.weight).sum();
+        if self.arms.is_empty() { 1.0 } else { total / self.arms.len() as f64 }
     }
 
     fn set_weights(&mut self, weights: &[f64]) -> Result<(), Invalid> {

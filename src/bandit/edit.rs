@@ -1,8 +1,8 @@
 //! The changes that an operator can make to an experiment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use super::{Evidence, Experiment, History, Invalid, Options, Time};
+use super::{Evidence, Experiment, History, Invalid, ListedArm, Options, Time};
 use crate::require;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -13,6 +13,8 @@ pub enum Edit {
         payload: Option<String>,
     },
     RemoveArms(Vec<String>),
+    /// Makes the arms exactly these.
+    SetArms(Vec<ListedArm>),
     DisableArms(Vec<String>),
     EnableArms(Vec<String>),
     Pin(String),
@@ -26,7 +28,10 @@ pub enum Edit {
 impl Edit {
     /// Whether this changes what a file would define.
     pub fn redefines(&self) -> bool {
-        matches!(self, Edit::Update(_) | Edit::AddArms { .. } | Edit::RemoveArms(_))
+        matches!(
+            self,
+            Edit::Update(_) | Edit::AddArms { .. } | Edit::RemoveArms(_) | Edit::SetArms(_)
+        )
     }
 
     /// The experiment as this edit leaves it.
@@ -58,11 +63,11 @@ impl Edit {
             }
             Edit::RemoveArms(arms) => {
                 next.definition = next.definition.without_arms(arms)?;
-                next.pin.take_if(|(pinned, _)| arms.contains(pinned));
-                for arm in arms {
-                    next.disabled.remove(arm);
-                    next.history.remove(arm);
-                }
+                forget_removed_arms(&mut next);
+            }
+            Edit::SetArms(arms) => {
+                next.definition = next.definition.with_only_arms(arms)?;
+                forget_removed_arms(&mut next);
             }
             Edit::DisableArms(arms) => {
                 next.definition.check_known(arms)?;
@@ -100,4 +105,12 @@ impl Edit {
         }
         Ok(next)
     }
+}
+
+fn forget_removed_arms(experiment: &mut Experiment) {
+    let names: HashSet<&String> =
+        experiment.definition.arms().iter().map(|arm| &arm.name).collect();
+    experiment.pin.take_if(|(arm, _)| !names.contains(arm));
+    experiment.disabled.retain(|arm| names.contains(arm));
+    experiment.history.retain(|arm, _| names.contains(arm));
 }

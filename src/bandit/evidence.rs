@@ -91,6 +91,8 @@ pub struct ArmEvidence {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Evidence {
     pub arms: BTreeMap<ArmId, ArmEvidence>,
+    /// The totals of the arms that have been freed, so that the experiment's own never fall.
+    pub freed: Tally,
     /// Rewards by how long they took, over all arms.
     pub lags: BTreeMap<LagBin, u64>,
     pub notices: BTreeMap<Notice, Notices>,
@@ -129,12 +131,21 @@ impl Evidence {
         }
     }
 
-    /// Frees all that is known about the arms that `keep` turns down.
+    /// Frees the arms that `keep` turns down. Only their totals stay.
     pub fn retain_arms(&mut self, keep: impl Fn(ArmId, &ArmEvidence) -> bool) {
-        self.arms.retain(|id, arm| keep(*id, arm));
+        for (_, arm) in self.arms.extract_if(.., |id, arm| !keep(*id, arm)) {
+            self.freed += &arm.total();
+        }
         self.merge_correction
             .pairs
             .retain(|(a, b), _| self.arms.contains_key(a) && self.arms.contains_key(b));
+    }
+
+    /// All live traffic, pinned or not.
+    pub fn total(&self) -> Tally {
+        let mut total = self.freed;
+        self.arms.values().for_each(|arm| total += &arm.total());
+        total
     }
 
     pub fn notices(&self, notice: Notice) -> Notices {

@@ -33,7 +33,7 @@ mod time;
 pub use assignment::Assignment;
 pub use chooser::{Chooser, Cohort, Method, Pick, Request, Scratch};
 pub use comparison::{Comparison, MergeCorrection};
-pub use definition::{Arm, ArmId, Definition};
+pub use definition::{Arm, ArmId, Definition, ListedArm};
 pub use distribution::Distribution;
 pub use edit::Edit;
 pub use estimate::{Change, Estimate, Estimates, estimate};
@@ -46,7 +46,7 @@ pub use magnitude::Magnitude;
 pub use posterior::Posterior;
 pub use reward::{Reward, RewardKind};
 pub use sampling::Generator;
-pub use settings::{MissingReward, Options, Policy, Settings, Span};
+pub use settings::{CountWhen, MissingReward, Options, Policy, Settings, Span};
 pub use tally::Tally;
 pub use time::{Bucket, LagBin, Time};
 

@@ -33,6 +33,23 @@ impl fmt::Display for Policy {
     }
 }
 
+/// When a decision starts to count.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CountWhen {
+    /// As soon as it is made
+    #[default]
+    Chosen,
+    /// Once Seen or a reward names it, as for the slots of a feed
+    Seen,
+}
+
+impl fmt::Display for CountWhen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// A duration as people write it: `30m`, `1h 30m`, `7d`. `off` is zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -128,6 +145,10 @@ pub struct Options {
     #[arg(long, value_name = "REWARD", allow_negative_numbers = true)]
     #[serde(alias = "missing-reward")]
     pub missing_reward: Option<MissingReward>,
+    /// When a decision becomes a trial [default: chosen]
+    #[arg(long, ignore_case = true, value_name = "WHEN")]
+    #[serde(alias = "count-when")]
+    pub count_when: Option<CountWhen>,
     /// How long a unit keeps its decision [default: 30d]
     #[arg(long, value_name = "DURATION")]
     #[serde(alias = "sticky-for")]
@@ -165,6 +186,7 @@ pub struct Settings {
     pub reward: RewardKind,
     pub minimize: bool,
     pub window: Duration,
+    pub count_when: CountWhen,
     pub sticky_for: Duration,
     pub missing_reward: Option<f64>,
     /// The shapes of the Beta prior, if someone stated them.
@@ -184,6 +206,7 @@ impl Default for Settings {
             reward: RewardKind::default(),
             minimize: false,
             window: Duration::from_secs(86_400),
+            count_when: CountWhen::default(),
             sticky_for: Duration::from_secs(30 * 86_400),
             missing_reward: None,
             prior: None,
@@ -213,6 +236,7 @@ impl Settings {
             reward,
             minimize: options.minimize.unwrap_or(self.minimize),
             window: options.window.map_or(self.window, |span| span.0),
+            count_when: options.count_when.unwrap_or(self.count_when),
             sticky_for: options.sticky_for.map_or(self.sticky_for, |span| span.0),
             missing_reward: options
                 .missing_reward
@@ -236,6 +260,7 @@ impl Settings {
             reward: Some(self.reward),
             minimize: Some(self.minimize),
             window: Some(Span(self.window)),
+            count_when: Some(self.count_when),
             sticky_for: Some(Span(self.sticky_for)),
             missing_reward: self.missing_reward.map(MissingReward::Value),
             prior: self.prior.map(Vec::from),

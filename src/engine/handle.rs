@@ -72,6 +72,11 @@ impl Engine {
         report::report(&self.shared, requests).await
     }
 
+    /// As [`Engine::report`], for the news that these decisions were seen.
+    pub async fn seen(&self, decision_ids: &[String]) -> Vec<Result<Outcome, Error>> {
+        report::seen(&self.shared, decision_ids).await
+    }
+
     pub async fn create(&self, name: &str, definition: Definition) -> Result<(), Error> {
         let experiment = Experiment::new(name, definition, self.now())?;
         self.make(Intent::Create(experiment)).await.map(drop)

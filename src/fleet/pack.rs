@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use super::protocol::Caller;
-use crate::bandit::{RewardKind, Tally};
+use crate::bandit::{ExperimentId, Tally};
 use crate::record::{Claim, Count, Delta, Report};
 
 /// A bitmap of this many decisions fills a 1 KiB allocation.
@@ -31,11 +31,11 @@ pub fn reports<'a>(reports: impl Iterator<Item = &'a Report>) -> Vec<u8> {
     for report in reports {
         let token = &report.token;
         let order = report.event.to_le_bytes();
-        let (letter, length, order) = match token.evidence.reward {
-            RewardKind::Revenue => ('o', DECISIONS_PER_ORDER_HASH, &order[..]),
-            _ => ('b', DECISIONS_PER_BITMAP, &[][..]),
+        let (letter, length, order) = match report.is_order() {
+            true => ('o', DECISIONS_PER_ORDER_HASH, &order[..]),
+            false => ('b', DECISIONS_PER_BITMAP, &[][..]),
         };
-        let (experiment, serial) = (token.evidence.experiment.0, token.serial);
+        let ((ExperimentId(experiment), serial), _) = report.id();
         let key =
             format!("{letter}:{experiment:x}:{:x}:{:x}", serial.issuer, serial.number / length);
         put_short(&mut out, key.as_bytes());

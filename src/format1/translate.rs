@@ -154,6 +154,7 @@ fn evidence(old: old::Evidence) -> wire::Evidence {
     let notices =
         |old::Notices { notice, count, last }| wire::Notices { notice: notice as i32, count, last };
     wire::Evidence {
+        freed: None,
         arms: old.arms.into_iter().map(arm).collect(),
         lags: old.lags.into_iter().map(|(bin, count)| (bin.into(), count)).collect(),
         notices: old.notices.into_iter().map(notices).collect(),
@@ -193,6 +194,7 @@ pub fn events(old: old::Events) -> Events {
         event,
         received: Time(received),
         earlier,
+        is_sighting: false,
     };
     Events {
         counts: old.counts.into_iter().map(|(field, count)| (address(field), count)).collect(),
@@ -210,6 +212,7 @@ pub fn deferred(reports: Vec<old::UnitReport>) -> Change {
         value: report.value,
         event: report.event,
         received: Time(report.received),
+        is_sighting: false,
     });
     Change::Defer(reports.collect())
 }
@@ -224,6 +227,7 @@ fn token(ticket: old::Ticket) -> DecisionToken {
         deadline: Time(ticket.deadline),
         serial: Serial { issuer: ticket.issuer, number: ticket.number },
         provisional: ticket.provisional,
+        counts_when_seen: false,
     }
 }
 

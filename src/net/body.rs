@@ -8,9 +8,9 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use flate2::read::GzDecoder;
 use http_body_util::BodyExt;
+use hyper::Request;
 use hyper::body::{Body as _, Frame, Incoming};
 use hyper::header::{EXPECT, HeaderValue};
-use hyper::{Request, Version};
 use tonic::Status;
 use tonic::body::Body;
 
@@ -72,10 +72,11 @@ pub fn decompress(
     }
 }
 
-/// Lets a client of HTTP/1.1 finish sending a request that has been refused. Most read no
-/// response until then, so closing the connection would show them a broken pipe and not the cause.
+/// Lets a client finish sending a request that has been refused. Many read no response until then,
+/// and would report a broken pipe or a reset stream instead of the cause.
 pub async fn discard(request: &mut Request<Incoming>) {
-    if request.version() == Version::HTTP_2 || request.headers().contains_key(EXPECT) {
+    // This client waits to be asked for the body.
+    if request.headers().contains_key(EXPECT) {
         return;
     }
     let rest = async { while let Some(Ok(_)) = request.body_mut().frame().await {} };

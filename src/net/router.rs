@@ -182,8 +182,11 @@ impl Session {
     }
 
     /// Health, reflection, or a method that does not exist.
-    async fn other_call(&self, protocol: &Protocol, request: Request<Incoming>) -> Answer {
-        let Protocol::Grpc = protocol else { return Err(Error::no_such_method()) };
+    async fn other_call(&self, protocol: &Protocol, mut request: Request<Incoming>) -> Answer {
+        if let Protocol::Http(_) = protocol {
+            body::discard(&mut request).await;
+            return Err(Error::no_such_method());
+        }
         // Probes carry no token.
         if !grpc::is_health(request.uri().path()) {
             self.admit(protocol, Service::Bandit, &request)?;
@@ -203,7 +206,7 @@ impl Session {
             Ok(()) => body::receive(request, service.message_bytes(), permit).await,
             Err(refusal) => Err(refusal),
         };
-        if received.is_err() {
+        if received.is_err() && matches!(protocol, Protocol::Http(_)) {
             permit.resize(0);
             Box::pin(body::discard(request)).await;
         }

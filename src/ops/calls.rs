@@ -23,15 +23,17 @@ pub enum Method {
     Report,
     ChooseBatch,
     ReportBatch,
+    Seen,
     Admin,
 }
 
-const METHODS: [Method; 6] = [
+const METHODS: [Method; 7] = [
     Method::Choose,
     Method::ChooseTopK,
     Method::Report,
     Method::ChooseBatch,
     Method::ReportBatch,
+    Method::Seen,
     Method::Admin,
 ];
 
@@ -44,6 +46,7 @@ impl Method {
             Some("Report") => Some(Method::Report),
             Some("ChooseBatch") => Some(Method::ChooseBatch),
             Some("ReportBatch") => Some(Method::ReportBatch),
+            Some("Seen") => Some(Method::Seen),
             _ => path.starts_with(ADMIN_PATH).then_some(Method::Admin),
         }
     }

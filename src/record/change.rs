@@ -120,7 +120,7 @@ impl Change {
                 events: Some(batch.events.to_wire()),
             }),
             Change::Defer(reports) => Kind::Defer(wire::UnitReports {
-                reports: reports.iter().map(UnitReport::to_wire).collect(),
+                reports: reports.iter().copied().map(UnitReport::to_wire).collect(),
             }),
             Change::Undefer(count) => Kind::Undefer(*count as u64),
             Change::Overrides(overrides) => Kind::Overrides(wire::Overrides {

@@ -6,7 +6,7 @@ use super::address::{Address, Delta};
 use super::check::{self, each, unreadable};
 use super::token::{DecisionId, DecisionToken, UnitKey};
 use super::wire;
-use crate::bandit::{CellKey, Cohort, Invalid, LagBin, Tally, Time, reward_deltas};
+use crate::bandit::{CellKey, Cohort, Invalid, LagBin, RewardKind, Tally, Time, reward_deltas};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Events {
@@ -22,10 +22,14 @@ pub struct Batch {
     pub events: Events,
 }
 
+/// A sighting must not pass for a retry of its decision's reward. So its id has this bit set in the
+/// issuer, which no real issuer has.
+const SIGHTING: u64 = 1 << 48;
+
 /// So many decisions, or so many notices.
 pub type Count = (Address, u64);
 
-/// A reward for a known decision.
+/// A reward for a known decision, or a sighting: the news that someone has seen the decision.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Report {
     pub token: DecisionToken,
@@ -35,6 +39,8 @@ pub struct Report {
     pub received: Time,
     /// What earlier orders had earned for the decision, as far as this pod knows.
     pub earlier: Option<f64>,
+    /// A sighting has no value and no event.
+    pub is_sighting: bool,
 }
 
 /// Two reports with the same decision and event are one report, sent twice.
@@ -58,7 +64,8 @@ pub struct Claim {
     pub keep_until: Time,
     /// A decision issued up to this time has lapsed, and gives way.
     pub replaces: Time,
-    /// Whether it becomes a trial by winning. If not, it has been counted or needs no count.
+    /// Whether it becomes a trial by winning, unless it counts only when seen. If not, it has been
+    /// counted or needs no count.
     pub counts: bool,
 }
 
@@ -76,6 +83,7 @@ pub struct UnitReport {
     pub value: f64,
     pub event: u64,
     pub received: Time,
+    pub is_sighting: bool,
 }
 
 impl Events {
@@ -100,8 +108,8 @@ impl Events {
             |&(address, count): &Count| wire::Count { address: Some(address.to_wire()), count };
         wire::Events {
             counts: self.counts.iter().map(count).collect(),
-            claims: self.claims.iter().map(Claim::to_wire).collect(),
-            reports: self.reports.iter().map(Report::to_wire).collect(),
+            claims: self.claims.iter().copied().map(Claim::to_wire).collect(),
+            reports: self.reports.iter().copied().map(Report::to_wire).collect(),
         }
     }
 
@@ -118,13 +126,26 @@ impl Events {
 }
 
 impl Report {
+    pub fn sighting(token: DecisionToken, received: Time) -> Report {
+        Report { token, value: 0.0, event: 0, received, earlier: None, is_sighting: true }
+    }
+
     pub fn id(&self) -> ReportId {
-        (self.token.id(), self.event)
+        let (experiment, mut serial) = self.token.id();
+        if self.is_sighting {
+            serial.issuer |= SIGHTING;
+        }
+        ((experiment, serial), self.event)
+    }
+
+    /// Whether its decision can take more like it, each under an event of its own.
+    pub fn is_order(&self) -> bool {
+        !self.is_sighting && self.token.evidence.reward == RewardKind::Revenue
     }
 
     /// Whether it says only what silence would say.
     pub fn is_silence(&self) -> bool {
-        self.value == 0.0 && self.token.evidence.reward.silence_is_zero()
+        !self.is_sighting && self.value == 0.0 && self.token.evidence.reward.silence_is_zero()
     }
 
     pub fn order(&self) -> Order {
@@ -132,26 +153,41 @@ impl Report {
         Order { id: self.id(), deadline: self.token.deadline, value, earlier }
     }
 
-    /// The reward itself and, for the first reward of a trial, how long it took.
+    /// A sighting adds its decision. A reward adds itself and, if it is the first of a trial, how
+    /// long it took.
     pub fn deltas(&self) -> impl Iterator<Item = Delta> + use<> {
         let Address { evidence, key } = self.token.address();
         let is_timed = self.earlier.is_none() && self.token.cohort == Cohort::Policy;
         let lag = CellKey::Lag(LagBin::of(self.received.since(self.token.issued)));
-        reward_deltas(key, evidence.reward, self.value, self.earlier)
-            .chain(is_timed.then(|| (lag, Tally::of_reward(0.0))))
+        let reward = (!self.is_sighting).then(|| {
+            reward_deltas(key, evidence.reward, self.value, self.earlier)
+                .chain(is_timed.then(|| (lag, Tally::of_reward(0.0))))
+        });
+        let decision = self.is_sighting.then(|| (key, Tally::of_decisions(1)));
+        reward
+            .into_iter()
+            .flatten()
+            .chain(decision)
             .map(move |(key, tally)| (Address { evidence, key }, tally))
     }
 
-    fn to_wire(&self) -> wire::Report {
-        let Report { token, value, event, received, earlier } = *self;
-        wire::Report { token: token.to_bytes().into(), value, event, received: received.0, earlier }
+    fn to_wire(self) -> wire::Report {
+        let Report { token, value, event, received, earlier, is_sighting } = self;
+        wire::Report {
+            token: token.to_bytes().into(),
+            value,
+            event,
+            received: received.0,
+            earlier,
+            is_sighting,
+        }
     }
 
     fn from_wire(record: wire::Report) -> Result<Report, Invalid> {
-        let wire::Report { value, event, earlier, .. } = record;
+        let wire::Report { value, event, earlier, is_sighting, .. } = record;
         check::sums([value, earlier.unwrap_or(0.0)])?;
         let received = check::time(record.received)?;
-        Ok(Report { token: token(&record.token)?, value, event, received, earlier })
+        Ok(Report { token: token(&record.token)?, value, event, received, earlier, is_sighting })
     }
 }
 
@@ -167,10 +203,11 @@ impl Claim {
     }
 
     pub fn delta(&self) -> Option<Delta> {
-        self.counts.then(|| (self.token.address(), Tally::of_decisions(1)))
+        let is_trial = self.counts && !self.token.counts_when_seen;
+        is_trial.then(|| (self.token.address(), Tally::of_decisions(1)))
     }
 
-    fn to_wire(&self) -> wire::Claim {
+    fn to_wire(self) -> wire::Claim {
         wire::Claim {
             unit: self.unit.0.into(),
             token: self.token.to_bytes().into(),
@@ -197,7 +234,7 @@ impl UnitReport {
         [self.order, self.pinned, Some(self.unit)].into_iter().flatten()
     }
 
-    pub(super) fn to_wire(&self) -> wire::UnitReport {
+    pub(super) fn to_wire(self) -> wire::UnitReport {
         wire::UnitReport {
             unit: self.unit.0.into(),
             pinned: self.pinned.map(|key| key.0.into()),
@@ -206,6 +243,7 @@ impl UnitReport {
             value: self.value,
             event: self.event,
             received: self.received.0,
+            is_sighting: self.is_sighting,
         }
     }
 
@@ -218,6 +256,7 @@ impl UnitReport {
             value: record.value,
             event: record.event,
             received: check::time(record.received)?,
+            is_sighting: record.is_sighting,
         })
     }
 }

@@ -36,6 +36,7 @@ pub fn to_wire<'a>(
     });
     wire::Evidence {
         arms: arms.collect(),
+        freed: (!evidence.freed.is_empty()).then(|| tally_to_wire(&evidence.freed)),
         lags: evidence.lags.iter().map(|(bin, count)| (bin.0.into(), *count)).collect(),
         notices: notices.collect(),
         pairs_since: correction.since.0,
@@ -56,6 +57,7 @@ pub fn from_wire(record: wire::Evidence) -> Result<Evidence, Invalid> {
     let arms = record.arms.len();
     let evidence = Evidence {
         arms: each(record.arms, arm_from_wire)?,
+        freed: tally_from_wire(record.freed.unwrap_or_default())?,
         lags: each(record.lags, |(bin, count)| Ok((lag_from_wire(bin)?, count)))?,
         notices: each(record.notices, notices)?,
         merge_correction: MergeCorrection {

@@ -6,10 +6,11 @@ use super::address::{Address, EvidenceId, reward_to_wire};
 use crate::bandit::{ArmId, CellKey, Cohort, ExperimentId, Time, limits};
 
 const VERSION: u8 = 1;
-/// The bits of the second byte. The other four are spare.
+/// The bits of the second byte. The other three are spare.
 const REWARD_KIND: u8 = 0b11;
 const PINNED: u8 = 1 << 2;
 const PROVISIONAL: u8 = 1 << 3;
+const COUNTS_WHEN_SEEN: u8 = 1 << 4;
 
 /// All that is needed to credit a decision, so that nothing is stored for it. A decision id is a
 /// token with a signature.
@@ -24,6 +25,8 @@ pub struct DecisionToken {
     pub serial: Serial,
     /// Another pod may have decided first for this unit, so `serial` holds the unit's key instead.
     pub provisional: bool,
+    /// It was not counted when it was made. Its first sighting or reward counts it.
+    pub counts_when_seen: bool,
 }
 
 /// Tells one decision from all others of its experiment. Each half has 48 bits.
@@ -107,7 +110,8 @@ impl DecisionToken {
     pub fn to_bytes(&self) -> [u8; Self::BYTES] {
         let flags = reward_to_wire(self.evidence.reward) as u8
             | if self.cohort == Cohort::Pinned { PINNED } else { 0 }
-            | if self.provisional { PROVISIONAL } else { 0 };
+            | if self.provisional { PROVISIONAL } else { 0 }
+            | if self.counts_when_seen { COUNTS_WHEN_SEEN } else { 0 };
         let mut bytes = [0; Self::BYTES];
         let mut out = &mut bytes[..];
         out.put_slice(&[VERSION, flags, self.slot]);
@@ -127,7 +131,8 @@ impl DecisionToken {
         else {
             return None;
         };
-        if flags & !(REWARD_KIND | PINNED | PROVISIONAL) != 0 || usize::from(slot) >= limits::SLOTS
+        if flags & !(REWARD_KIND | PINNED | PROVISIONAL | COUNTS_WHEN_SEEN) != 0
+            || usize::from(slot) >= limits::SLOTS
         {
             return None;
         }
@@ -143,6 +148,7 @@ impl DecisionToken {
             deadline: Time(issued + window),
             serial: Serial::from_bytes(rest),
             provisional: flags & PROVISIONAL != 0,
+            counts_when_seen: flags & COUNTS_WHEN_SEEN != 0,
         })
     }
 }
@@ -161,6 +167,7 @@ impl DecisionToken {
             deadline: Time(deadline),
             serial: Serial { issuer: 5, number },
             provisional: false,
+            counts_when_seen: false,
         }
     }
 }
@@ -184,8 +191,9 @@ mod tests {
             deadline in 0..1u64 << 40,
             unit: [u8; 12],
             added: Vec<u8>,
+            counts_when_seen: bool,
         ) {
-            let token = DecisionToken::example(kind, number, deadline);
+            let token = DecisionToken { counts_when_seen, ..DecisionToken::example(kind, number, deadline) };
             let longer = [&token.to_bytes()[..], &added].concat();
             prop_assert_eq!(DecisionToken::from_bytes(&longer), Some(token));
             let provisional = token.provisional_for(UnitKey(unit)).to_bytes();

@@ -179,6 +179,10 @@ impl BanditService for Flaky {
         Err(Status::unimplemented(""))
     }
 
+    async fn seen(&self, _: Request<SeenRequest>) -> Answer<SeenResponse> {
+        Err(Status::unimplemented(""))
+    }
+
     async fn report_batch(&self, _: Request<ReportBatchRequest>) -> Answer<ReportBatchResponse> {
         Err(Status::unimplemented(""))
     }

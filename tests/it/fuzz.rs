@@ -205,6 +205,10 @@ fn edit() -> impl Strategy<Value = Edit> {
         1 => names().prop_map(Edit::RemoveArms),
         1 => names().prop_map(Edit::DisableArms),
         2 => names().prop_map(Edit::EnableArms),
+        1 => arms().prop_map(|names| {
+            let arms = names.into_iter().map(|name| proto::ListedArm { name, payload: None });
+            Edit::SetArms(proto::ArmList { arms: arms.collect() })
+        }),
         1 => word(&["a", "b"]).prop_map(Edit::Pin),
         2 => Just(Edit::Unpin(proto::Unpin {})),
         1 => Just(Edit::Reset(proto::Reset {})),

@@ -15,6 +15,7 @@ mod connect;
 mod ctl;
 mod deploy;
 mod durability;
+mod feeds;
 mod fleet;
 mod formats;
 mod fuzz;

@@ -71,6 +71,26 @@ async fn the_targeting_key_is_the_unit() {
 
 #[tokio::test]
 #[ignore = "needs curl; run scripts/test"]
+async fn a_bulk_evaluation_holds_only_what_counts_when_seen_and_counts_nothing() {
+    let sidecar = Sidecar::builder().experiments(BUTTON).start().await;
+    for line in ["create hero --arms a,b", "create off --arms a"] {
+        sidecar.ctl(&format!("{line} --count-when seen")).await.ok();
+    }
+    sidecar.ctl("arm disable off a").await.ok();
+    let ann = json!({"context": {"targetingKey": "ann"}});
+    let all = sidecar.post("/ofrep/v1/evaluate/flags", &ann).await.expect(200);
+    let [hero, off] = &all["flags"].as_array().unwrap()[..] else { panic!("{all}") };
+    assert_eq!((&off["key"], &off["errorCode"]), (&json!("off"), &json!("GENERAL")));
+    assert_eq!(sidecar.post(&path("hero"), &ann).await.body["variant"], hero["variant"]);
+    assert_eq!((sidecar.totals("hero").await.0, sidecar.totals("button").await.0), (0, 0));
+
+    let seen = json!({"decisionIds": [hero["metadata"]["decisionId"]]});
+    sidecar.post("/bandit.v1.BanditService/Seen", seen).await.expect(200);
+    assert_eq!(sidecar.totals("hero").await.0, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs curl; run scripts/test"]
 async fn a_flag_follows_its_experiment_and_its_failures_have_ofreps_codes() {
     let sidecar = Sidecar::start().await;
     let flag = path("a%2Fb%3F%C3%A9");

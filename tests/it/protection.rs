@@ -139,11 +139,13 @@ async fn tls_serves_those_who_trust_it_and_never_plain_text() {
 async fn http_has_the_same_tls_and_tokens() {
     let (cert, key) = certificate();
     let sidecar = with_tls(with_tokens(Some(APP), Some(ADMIN)), &cert, &key).start().await;
+    // So long that a refusal comes while curl is still sending.
+    fs::write(sidecar.path("body"), format!("{{{}}}", " ".repeat(900_000))).unwrap();
     for version in ["--http1.1", "--http2"] {
         let status = async |path: &str, token: &str| {
             let url = format!("https://{}{path}", sidecar.address);
             let token = format!("authorization: Bearer {token}");
-            let flags = [version, "--cacert", "tls.crt", "-H", &token, "--json", "{}"];
+            let flags = [version, "--cacert", "tls.crt", "-H", &token, "--json", "@body"];
             sidecar.curl_url(&url, &flags).await.status
         };
         for path in ["/bandit.v1.BanditService/ReportBatch", "/ofrep/v1/evaluate/flags/button"] {

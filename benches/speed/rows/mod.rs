@@ -1,6 +1,7 @@
 //! What is measured. Each row starts its own servers.
 
 pub mod admin;
+pub mod callers;
 pub mod choose;
 pub mod footprint;
 pub mod latency;

@@ -69,6 +69,7 @@ export class Client {
   readonly #foreground: Transport;
   readonly #background: Transport;
   readonly #reports: Outbox<ReportRequest>;
+  readonly #sightings: Outbox<string>;
 
   /** Connects at the first call. */
   constructor(options: ClientOptions = {}) {
@@ -80,6 +81,10 @@ export class Client {
     this.#background = new Transport({ ...sidecar, timeoutMs: SEND_TIMEOUT_MS, background: true });
     this.#reports = new Outbox(
       (requests) => this.#background.call("ReportBatch", { requests }),
+      this.#warn,
+    );
+    this.#sightings = new Outbox(
+      (decisionIds) => this.#background.call("Seen", { decisionIds }),
       this.#warn,
     );
   }
@@ -110,14 +115,20 @@ export class Client {
     this.queueReport({ experiment, unitId: String(unitId), reward: Number(reward), eventId });
   }
 
+  /** Queues the news that these decisions were shown, for `count_when = "seen"`. */
+  seen(...decisionIds: (string | null | undefined)[]): void {
+    for (const id of decisionIds) if (id) this.queueSeen(String(id));
+  }
+
   /** How many reports this client has given up on. The warnings tell why. */
   get dropped(): number {
-    return this.#reports.dropped;
+    return this.#reports.dropped + this.#sightings.dropped;
   }
 
   /** Waits for the queued reports to be answered. False if some still wait after the timeout. */
-  flush(timeoutMs = EXIT_TIMEOUT_MS): Promise<boolean> {
-    return this.#reports.flush(timeoutMs);
+  async flush(timeoutMs = EXIT_TIMEOUT_MS): Promise<boolean> {
+    const flushes = [this.#reports.flush(timeoutMs), this.#sightings.flush(timeoutMs)];
+    return (await Promise.all(flushes)).every(Boolean);
   }
 
   /** Flushes, and closes the connections. */
@@ -136,6 +147,10 @@ export class Client {
 
   protected queueReport(report: ReportRequest): void {
     this.#reports.put(report);
+  }
+
+  protected queueSeen(decisionId: string): void {
+    this.#sightings.put(decisionId);
   }
 
   async #decide(request: DecisionRequest, fallback: readonly string[]): Promise<Decision[]> {

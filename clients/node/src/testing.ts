@@ -11,6 +11,7 @@ export interface Report {
 /** Stands in for a `Client` in unit tests. It needs no sidecar, and records what is reported. */
 export class FakeClient extends Client {
   readonly reports: Report[] = [];
+  readonly seenIds: string[] = [];
   readonly #served: { id: string; experiment: string; arm: string; unitId?: string }[] = [];
 
   /**
@@ -35,6 +36,10 @@ export class FakeClient extends Client {
       this.#served.unshift({ id, experiment, arm, unitId });
       return { id, arm, payload: this.payloads[arm] ?? "" };
     });
+  }
+
+  protected override queueSeen(decisionId: string): void {
+    this.seenIds.push(decisionId);
   }
 
   protected override queueReport(report: ReportRequest): void {

@@ -46,6 +46,15 @@ test("orders are reported by unit", async (t) => {
   assert.equal(await sidecar.total("banner", "rewardSum"), 31.5);
 });
 
+test("only what was seen is counted", async (t) => {
+  const sidecar = await Sidecar.for(t);
+  const bandit = connect(sidecar.address);
+  const [first, second] = await bandit.chooseTopK("feed", 3, { fallback: [] });
+  bandit.seen(first.id, second.id, first.id, "");
+  assert(await bandit.flush(PATIENCE));
+  assert.deepEqual([await sidecar.total("feed", "decisions"), bandit.dropped], [2, 0]);
+});
+
 test("a token is sent", async (t) => {
   const sidecar = await Sidecar.for(t);
   writeFileSync(`${sidecar.folder}/token`, "app-7c1f0e\n");
@@ -141,6 +150,8 @@ test("the fake serves what it is told and records reports", async () => {
   const ranking = await bandit.chooseTopK("feed", 2, { fallback: [], eligibleArms: ["c", "b"] });
   assert((await bandit.choose("other", BLUE)).isFallback);
 
+  bandit.seen(ranking[0].id);
+  assert.deepEqual(bandit.seenIds, [ranking[0].id]);
   bandit.report(ranking[0].id, 1);
   bandit.reportUnit("button", "ann", 20, { eventId: 7 });
   assert.deepEqual(bandit.reports, [

@@ -10,6 +10,9 @@ const EXPERIMENTS = `
 [experiments.button]
 arms = ["blue", "green", "red"]
 payloads = { green = "#00875a" }
+[experiments.feed]
+arms = ["a", "b", "c"]
+count_when = "seen"
 [experiments.banner]
 arms = ["sale"]
 reward = "revenue"

@@ -14,6 +14,9 @@ EXPERIMENTS = """
 [experiments.button]
 arms = ["blue", "green", "red"]
 payloads = { green = "#00875a" }
+[experiments.feed]
+arms = ["a", "b", "c"]
+count_when = "seen"
 [experiments.banner]
 arms = ["sale"]
 reward = "revenue"

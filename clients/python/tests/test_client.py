@@ -57,6 +57,14 @@ def test_orders_are_reported_by_unit(sidecar, connect, wait):
     assert sidecar.total("banner", "rewardSum") == 25.5
 
 
+def test_only_what_was_seen_is_counted(sidecar, connect, wait):
+    bandit = connect(sidecar.address)
+    first, second, _ = wait(bandit.choose_top_k("feed", 3, fallback=[]))
+    bandit.seen(first.id, second.id, first.id, "")
+    assert wait(bandit.flush(PATIENCE))
+    assert (sidecar.total("feed", "decisions"), bandit.dropped) == (2, 0)
+
+
 def test_a_token_is_sent(sidecar, connect, wait):
     (sidecar.folder / "token").write_text("app-7c1f0e\n")
     sidecar.kill()
@@ -184,6 +192,8 @@ def test_a_fake_serves_what_it_is_told_and_records_reports(fake, wait):
     ranking = wait(bandit.choose_top_k("feed", 2, fallback=[], eligible_arms=["c", "b"]))
     assert wait(bandit.choose("other", fallback="blue")).is_fallback
 
+    bandit.seen(ranking[0].id)
+    assert bandit.seen_ids == [ranking[0].id]
     bandit.report(ranking[0].id, 1)
     bandit.report_unit("button", "ann", 20, event_id=7)
     assert bandit.reports == [Report("feed", "b", 1), Report("button", "green", 20, "7")]

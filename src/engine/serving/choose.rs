@@ -115,12 +115,13 @@ impl Decider<'_> {
     }
 
     fn serve(&self, live: &Live, pick: Pick, slot: u8) -> Decision {
-        let row = match pick.cohort {
-            Cohort::Policy => Row::Slot(slot),
-            Cohort::Pinned => Row::Pinned,
-        };
-        live.counters.count(row, pick.arm);
         let token = live.issue(pick, slot, self.now, self.shared.watermark());
+        match (pick.cohort, token.counts_when_seen) {
+            (Cohort::Policy, false) => live.counters.count(Row::Slot(slot), pick.arm),
+            (Cohort::Policy, true) => live.counters.count(Row::Proposed, pick.arm),
+            (Cohort::Pinned, false) => live.counters.count(Row::Pinned, pick.arm),
+            (Cohort::Pinned, true) => {}
+        }
         Decision::new(live, pick.arm, &token, &self.shared.secrets)
     }
 }

@@ -11,7 +11,8 @@ const NOTICES: [Notice; 2] = [Notice::UnknownArm, Notice::Restricted];
 pub enum Row {
     Slot(u8),
     Pinned,
-    /// Offered to a unit. It is counted elsewhere if it wins; here it only counts as waiting.
+    /// Offered to a unit, or yet to be seen. It is counted elsewhere once it has won or been seen;
+    /// here it only counts as waiting.
     Proposed,
 }
 

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::counters::Counters;
 use crate::bandit::{
-    ArmId, Chooser, Cohort, Experiment, ExperimentId, Generator, Invalid, Notice, Pick, Policy,
-    Request, Scratch, Time, limits,
+    ArmId, Chooser, Cohort, CountWhen, Experiment, ExperimentId, Generator, Invalid, Notice, Pick,
+    Policy, Request, Scratch, Time, limits,
 };
 use crate::engine::error::Error;
 use crate::record::{DecisionToken, EvidenceId, Serial};
@@ -193,6 +193,7 @@ impl Live {
                 number: self.issuer.next.fetch_add(1, Relaxed),
             },
             provisional: false,
+            counts_when_seen: self.experiment.settings().count_when == CountWhen::Seen,
         }
     }
 

@@ -8,7 +8,7 @@ use crate::engine::error::Error;
 use crate::engine::inbox::{Found, Submission};
 use crate::engine::outcome::Outcome;
 use crate::engine::shared::Shared;
-use crate::record::{DecisionToken, Report, Secrets, UnitKey, UnitReport};
+use crate::record::{Report, Secrets, UnitKey, UnitReport};
 use crate::require;
 
 #[derive(Debug, Clone, Copy)]
@@ -30,28 +30,38 @@ pub async fn report<'a>(
     shared: &Shared,
     requests: impl Iterator<Item = Result<ReportRequest<'a>, Invalid>>,
 ) -> Vec<Result<Outcome, Error>> {
+    let results = submit(shared, requests, |checker, request| checker.check(request?)).await;
+    results.iter().flatten().for_each(|outcome| shared.stats.outcome(*outcome));
+    results
+}
+
+/// As [`report`], for the news that these decisions were seen.
+pub async fn seen(shared: &Shared, decision_ids: &[String]) -> Vec<Result<Outcome, Error>> {
+    submit(shared, decision_ids.iter(), |checker, id| checker.sighting(id)).await
+}
+
+async fn submit<R>(
+    shared: &Shared,
+    requests: impl Iterator<Item = R>,
+    check: impl Fn(&Checker, R) -> Result<Submission, Error>,
+) -> Vec<Result<Outcome, Error>> {
     let mut submissions = Vec::with_capacity(requests.size_hint().0);
     // `None` where the writer has to answer.
     let early: Vec<Option<Result<Outcome, Error>>> = {
         let directory = shared.directory.load();
         let checker =
             Checker { secrets: &shared.secrets, directory: &directory, now: shared.clock.now() };
-        let sort = |request: Result<_, Invalid>| match checker.check(request?)? {
-            Submission::Direct(report) if checker.needs_no_write(&report) => {
-                Ok(Some(Outcome::Counted))
-            }
-            submission => {
-                submissions.push(submission);
-                Ok(None)
-            }
+        let sort = |request| {
+            let submission = check(&checker, request)?;
+            let outcome = checker.outcome_without_a_write(&submission);
+            submissions.extend(outcome.is_none().then_some(submission));
+            Ok(outcome)
         };
         requests.map(sort).map(Result::transpose).collect()
     };
     let mut written = write(shared, submissions).await.map(Vec::into_iter);
     let mut next = || written.as_mut().map_err(|e| e.clone())?.next().ok_or_else(Error::stopping);
-    let results: Vec<_> = early.into_iter().map(|early| early.unwrap_or_else(&mut next)).collect();
-    results.iter().flatten().for_each(|outcome| shared.stats.outcome(*outcome));
-    results
+    early.into_iter().map(|early| early.unwrap_or_else(&mut next)).collect()
 }
 
 async fn write(shared: &Shared, mut submissions: Vec<Submission>) -> Result<Vec<Outcome>, Error> {
@@ -88,21 +98,25 @@ impl Checker<'_> {
     fn check(&self, request: ReportRequest) -> Result<Submission, Error> {
         check_id("event_id", request.event_id)?;
         match request.target {
-            Target::Decision(id) => Ok(self.by_id(self.secrets.verify(id)?, request)?),
+            Target::Decision(id) => {
+                let token = self.secrets.verify(id)?;
+                let (value, event) = value_and_event(token.evidence.reward, request)?;
+                let received = self.now;
+                Ok(by_id(Report {
+                    token,
+                    value,
+                    event,
+                    received,
+                    earlier: None,
+                    is_sighting: false,
+                }))
+            }
             Target::Unit { experiment, unit } => self.by_unit(experiment, unit, request),
         }
     }
 
-    fn by_id(&self, token: DecisionToken, request: ReportRequest) -> Result<Submission, Invalid> {
-        let ((value, event), received) =
-            (value_and_event(token.evidence.reward, request)?, self.now);
-        let Some(unit) = token.unit().filter(|_| received <= token.deadline) else {
-            return Ok(Submission::Direct(Report { token, value, event, received, earlier: None }));
-        };
-        let order = Some(UnitKey::of_provisional(&token, event));
-        let report =
-            UnitReport { unit, pinned: None, order, shown: Some(token), value, event, received };
-        Ok(Submission::ByUnit(report, Found::NotYet))
+    fn sighting(&self, id: &str) -> Result<Submission, Error> {
+        Ok(by_id(Report::sighting(self.secrets.verify(id)?, self.now)))
     }
 
     fn by_unit(&self, name: &str, unit: &str, request: ReportRequest) -> Result<Submission, Error> {
@@ -118,17 +132,43 @@ impl Checker<'_> {
             value,
             event,
             received: self.now,
+            is_sighting: false,
         };
         Ok(Submission::ByUnit(report, Found::NotYet))
     }
 
-    /// A timely zero, where silence is zero, says nothing new.
-    fn needs_no_write(&self, report: &Report) -> bool {
+    /// The outcome of a report that says nothing new: a sighting of a decision that counted when it
+    /// was chosen, or a timely zero where silence is zero.
+    fn outcome_without_a_write(&self, submission: &Submission) -> Option<Outcome> {
+        let Submission::Direct(report) = submission else { return None };
         let token = &report.token;
-        report.is_silence()
+        if token.counts_when_seen {
+            return None;
+        }
+        if report.is_sighting {
+            return Some(Outcome::Duplicate);
+        }
+        let is_timely_zero = report.is_silence()
             && report.received <= token.deadline
-            && self.directory.by_id.get(&token.evidence.experiment).is_some_and(|it| it.owns(token))
+            && self
+                .directory
+                .by_id
+                .get(&token.evidence.experiment)
+                .is_some_and(|it| it.owns(token));
+        is_timely_zero.then_some(Outcome::Counted)
     }
+}
+
+/// A provisional id stands for a unit, whose decision has to be looked up.
+fn by_id(report: Report) -> Submission {
+    let Report { token, value, event, received, is_sighting, .. } = report;
+    let Some(unit) = token.unit().filter(|_| received <= token.deadline) else {
+        return Submission::Direct(report);
+    };
+    let (order, shown) = (Some(UnitKey::of_provisional(&token, event)), Some(token));
+    let report =
+        UnitReport { unit, pinned: None, order, shown, value, event, received, is_sighting };
+    Submission::ByUnit(report, Found::NotYet)
 }
 
 /// Only under `revenue` does the event tell one report for a decision from another.

@@ -94,7 +94,9 @@ impl Resolver {
         let Ok(findings) = self.with_map(|map| find_decisions(map, &reports, experiment)) else {
             return;
         };
-        findings.won.into_iter().for_each(|claim| self.shared.inbox.post(Activity::Won(claim)));
+        for claim in findings.won {
+            self.shared.inbox.post(Activity::Won(Claim { counts: true, ..claim }));
+        }
         let mut decisions = findings.decisions.into_iter();
         for (reports, reply) in jobs {
             reply.send(decisions.by_ref().take(reports.len()).collect()).ok();

@@ -1,12 +1,12 @@
-//! Which rewards this pod has already taken.
+//! Which rewards and sightings this pod has already taken.
 //!
-//! A decision that takes one reward is a bit in a bitmap. Under `revenue` it takes many orders, and
-//! those are kept on disk.
+//! A sighting is a bit in a bitmap, and so is the reward of a decision that takes only one. Under
+//! `revenue` a decision takes many orders, and those are kept on disk.
 
 use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 
-use crate::bandit::{ExperimentId, RewardKind, Time};
+use crate::bandit::{ExperimentId, Time};
 use crate::record::{Change, DecisionId, DedupChunk, Order, Report};
 use crate::store::DiskMap;
 
@@ -42,8 +42,8 @@ impl DedupSet {
 
     /// Fails if the disk cannot be read.
     pub fn look_up(&self, report: &Report) -> anyhow::Result<Known> {
-        let decision = report.token.id();
-        if report.token.evidence.reward != RewardKind::Revenue {
+        let (decision, _) = report.id();
+        if !report.is_order() {
             let (key, offset) = place(decision);
             let is_duplicate = self.chunks.get(&key).is_some_and(|it| it.reported.contains(offset));
             return Ok(Known { is_duplicate, earned: None });
@@ -132,11 +132,12 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::bandit::RewardKind;
     use crate::record::DecisionToken;
 
     fn report(kind: RewardKind, decision: u64, event: u64, value: f64) -> Report {
         let token = DecisionToken::example(kind, decision * 20_000, 1 + decision * 37 % 50);
-        Report { token, value, event, received: Time(0), earlier: None }
+        Report { token, value, event, received: Time(0), earlier: None, is_sighting: false }
     }
 
     proptest! {

@@ -117,6 +117,10 @@ impl Plan<'_> {
         }
         let edited = edit.apply(&current, active.evidence(), self.now);
         let mut next = edited.map_err(|cause| Invalid(format!("experiment {name:?}: {cause}")))?;
+        // A feed may send its list every second, whether or not it has changed.
+        if matches!(edit, Edit::SetArms(_)) && next == *current {
+            return Ok(());
+        }
         // This pod's file may be older or newer than the others', so an edit does not spread it.
         if self.catalog.in_file(id).is_some()
             && let Some(stored) = self.catalog.stored(id)

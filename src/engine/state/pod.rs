@@ -5,7 +5,7 @@ use std::iter;
 use super::catalog::Catalog;
 use super::dedup::DedupSet;
 use super::newer::Newer;
-use crate::bandit::{RewardKind, Tally, Time};
+use crate::bandit::{Tally, Time};
 use crate::fleet::Outbox;
 use crate::record::{Address, Change, Events, Keyring, Membership, Position};
 
@@ -108,9 +108,10 @@ impl State {
 
     fn take_events(&mut self, events: &Events, now: Time) {
         for report in &events.reports {
-            match report.token.evidence.reward {
-                RewardKind::Revenue => self.dedup.insert_order(report.order()),
-                _ => self.dedup.insert(report.token.id(), report.token.deadline),
+            if report.is_order() {
+                self.dedup.insert_order(report.order());
+            } else {
+                self.dedup.insert(report.id().0, report.token.deadline);
             }
         }
         events.deltas().for_each(|delta| self.catalog.add(delta, now));

@@ -85,7 +85,7 @@ impl Collector {
                     continue;
                 }
                 Activity::Won(claim) => {
-                    events.counts.push((claim.token.address(), 1));
+                    events.counts.extend(claim.delta().map(|(address, _)| (address, 1)));
                     events.claims.push(Claim { counts: false, ..claim });
                     claim
                 }
@@ -94,7 +94,9 @@ impl Collector {
                     claim
                 }
             };
-            if let Some(live) = directory.by_id.get(&claim.token.evidence.experiment) {
+            if let Some(live) = directory.by_id.get(&claim.token.evidence.experiment)
+                && !claim.token.counts_when_seen
+            {
                 stats.decisions(live, live.position(claim.token.arm), 1);
             }
         }

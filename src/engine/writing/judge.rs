@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::bandit::{CellKey, Notice, Reward, RewardKind, Time};
+use crate::bandit::{CellKey, Notice, Reward, Time};
 use crate::engine::inbox::{Found, Submission};
 use crate::engine::outcome::Outcome;
 use crate::engine::state::dedup::Known;
@@ -37,8 +37,10 @@ pub struct Ruling {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Judgement {
     pub outcome: Outcome,
-    /// Set for a new reward. Valkey may still find it to be a duplicate.
+    /// Set for a new reward or sighting. Valkey may still find it to be a duplicate.
     pub new: Option<Report>,
+    /// Set likewise for a new sighting that a reward has brought with it.
+    pub implied: Option<Report>,
 }
 
 pub fn judge<'a>(
@@ -53,7 +55,7 @@ pub fn judge<'a>(
     };
     for submission in submissions {
         let judgement = match *submission {
-            Submission::Direct(report) => judge.direct(report)?,
+            Submission::Direct(report) => judge.report(report)?,
             Submission::ByUnit(report, Found::Decision(token)) => judge.by_unit(report, token)?,
             Submission::ByUnit(_, Found::Nothing) => only(Outcome::UnknownUnit),
             Submission::ByUnit(report, Found::NotYet) => {
@@ -76,10 +78,22 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    fn direct(&mut self, mut report: Report) -> anyhow::Result<Judgement> {
+    /// A reward shows that its decision was seen, so it brings a sighting with it.
+    fn report(&mut self, report: Report) -> anyhow::Result<Judgement> {
+        let mut implied = None;
+        if report.token.counts_when_seen && !report.is_sighting {
+            implied = self.alone(Report::sighting(report.token, report.received))?.new;
+        }
+        Ok(Judgement { implied, ..self.alone(report)? })
+    }
+
+    fn alone(&mut self, mut report: Report) -> anyhow::Result<Judgement> {
         let token = report.token;
         if (self.facts.has_passed)(&token) {
             return Ok(only(Outcome::Expired));
+        }
+        if report.is_sighting && !token.counts_when_seen {
+            return Ok(only(Outcome::Duplicate));
         }
         let is_late = report.received > token.deadline || token.deadline <= self.facts.watermark;
         if report.is_silence() {
@@ -89,27 +103,29 @@ impl Judge<'_> {
         if is_late {
             let late =
                 Address { evidence: token.evidence, key: CellKey::Notice(Notice::LateReward) };
-            self.ruling.events.counts.extend((!known.is_duplicate).then_some((late, 1)));
+            let is_lost_reward = !known.is_duplicate && !report.is_sighting;
+            self.ruling.events.counts.extend(is_lost_reward.then_some((late, 1)));
             return Ok(only(Outcome::Expired));
         }
         if known.is_duplicate || !self.taken.insert(report.id()) {
             return Ok(only(Outcome::Duplicate));
         }
-        if token.evidence.reward == RewardKind::Revenue {
+        if report.is_order() {
             report.earlier = self.earned.get(&token.id()).copied().or(known.earned);
             self.earned.insert(token.id(), report.earlier.unwrap_or(0.0) + report.value);
         }
         self.ruling.events.reports.push(report);
-        Ok(Judgement { outcome: Outcome::Counted, new: Some(report) })
+        Ok(Judgement { new: Some(report), ..only(Outcome::Counted) })
     }
 
     fn by_unit(&mut self, report: UnitReport, token: DecisionToken) -> anyhow::Result<Judgement> {
-        let UnitReport { value, event, received, order, .. } = report;
+        let UnitReport { value, event, received, order, is_sighting, .. } = report;
         // The unit's decision may be from when the experiment had another kind of reward.
         if Reward::new(token.evidence.reward, value).is_err() {
             return Ok(only(Outcome::Expired));
         }
-        let judgement = self.direct(Report { token, value, event, received, earlier: None })?;
+        let judgement =
+            self.report(Report { token, value, event, received, earlier: None, is_sighting })?;
         let is_credited = judgement.new.is_some() || judgement.outcome == Outcome::Duplicate;
         if let Some(unit) = order.filter(|_| is_credited) {
             let replaces = Time(token.issued.0.saturating_sub(1));
@@ -127,20 +143,21 @@ impl Judge<'_> {
 }
 
 fn only(outcome: Outcome) -> Judgement {
-    Judgement { outcome, new: None }
+    Judgement { outcome, new: None, implied: None }
 }
 
 #[cfg(test)]
 mod tests {
     use super::Outcome::{Counted, Duplicate, Expired, Queued, UnknownUnit};
     use super::*;
+    use crate::bandit::RewardKind;
     use crate::record::UnitKey;
 
     const DEADLINE: u64 = 100;
 
     fn report(kind: RewardKind, decision: u64, value: f64) -> Report {
         let token = DecisionToken::example(kind, decision, DEADLINE);
-        Report { token, value, event: 0, received: Time(50), earlier: None }
+        Report { token, value, event: 0, received: Time(50), earlier: None, is_sighting: false }
     }
 
     /// Decision 1 has been rewarded with 10, for event 0. Decision 9 is from before a reset.
@@ -173,6 +190,25 @@ mod tests {
         {
             let reports = [0.0, 1.0].map(|value| Submission::Direct(report(kind, 0, value)));
             assert_eq!(rule(&reports, 0).0, [Counted, second]);
+        }
+    }
+
+    #[test]
+    fn a_decision_that_counts_when_seen_is_one_trial_whatever_names_it_first() {
+        for kind in [RewardKind::Conversion, RewardKind::Revenue, RewardKind::Score] {
+            let mut reward = report(kind, 0, 1.0);
+            reward.token.counts_when_seen = true;
+            let (seen, zero) =
+                (Report::sighting(reward.token, Time(50)), Report { value: 0.0, ..reward });
+            for (reports, outcomes) in [
+                ([seen, seen, reward], [Counted, Duplicate, Counted]),
+                ([reward, seen, reward], [Counted, Duplicate, Duplicate]),
+                ([zero, seen, seen], [Counted, Duplicate, Duplicate]),
+            ] {
+                let (got, ruling) = rule(&reports.map(Submission::Direct), 0);
+                assert_eq!(got, outcomes);
+                assert_eq!(ruling.events.deltas().map(|(_, it)| it.decisions).sum::<i64>(), 1);
+            }
         }
     }
 
@@ -216,6 +252,7 @@ mod tests {
             value: 1.0,
             event: 0,
             received: Time(50),
+            is_sighting: false,
         };
         let [new, rewarded] =
             [0, 1].map(|it| DecisionToken::example(RewardKind::Conversion, it, DEADLINE));

@@ -50,13 +50,10 @@ impl Queries {
 }
 
 fn list(catalog: &Catalog) -> Vec<Summary> {
-    let summaries = catalog.all().map(|active| {
-        let totals: Vec<_> = active.evidence().arms.values().map(|arm| arm.total()).collect();
-        Summary {
-            experiment: active.experiment.clone(),
-            serving: active.serving,
-            total: totals.iter().sum(),
-        }
+    let summaries = catalog.all().map(|active| Summary {
+        experiment: active.experiment.clone(),
+        serving: active.serving,
+        total: active.evidence().total(),
     });
     summaries.collect()
 }

@@ -92,7 +92,7 @@ impl Reports {
         else {
             return self.deferred.give_up_for_now(now);
         };
-        count_rewards(&judgements, shared);
+        count_in_metrics(&judgements, shared);
         let unknown = judgements.iter().filter(|it| it.outcome == Outcome::UnknownUnit);
         unknown.for_each(|judgement| shared.stats.outcome(judgement.outcome));
     }
@@ -110,7 +110,7 @@ impl Reports {
             if let Ok(judgements) = &mut group.judgements {
                 let is_delivered = backend.delivery(group.batch) == Progress::Done;
                 judgements.iter_mut().for_each(|it| self.amend(it, is_delivered));
-                count_rewards(judgements, shared);
+                count_in_metrics(judgements, shared);
             }
             group.answer();
         }
@@ -119,19 +119,16 @@ impl Reports {
         }
     }
 
-    /// Valkey has the last word on a new reward.
+    /// Valkey has the last word on what is new.
     fn amend(&mut self, judgement: &mut Judgement, is_delivered: bool) {
+        judgement.implied.take_if(|sighting| self.overruled.remove(&sighting.id()).is_some());
         let Some(report) = &judgement.new else { return };
-        match self.overruled.remove(&report.id()) {
-            Some(Verdict::Duplicate) => {
-                *judgement = Judgement { outcome: Outcome::Duplicate, new: None }
-            }
-            Some(Verdict::TooOld) => {
-                *judgement = Judgement { outcome: Outcome::Expired, new: None }
-            }
-            _ if !is_delivered => judgement.outcome = Outcome::Queued,
-            _ => {}
-        }
+        (judgement.outcome, judgement.new) = match self.overruled.remove(&report.id()) {
+            Some(Verdict::Duplicate) => (Outcome::Duplicate, None),
+            Some(Verdict::TooOld) => (Outcome::Expired, None),
+            _ if !is_delivered => (Outcome::Queued, judgement.new),
+            _ => return,
+        };
     }
 }
 
@@ -192,11 +189,15 @@ fn commit(
     journal.commit(changes).map(|()| judgements)
 }
 
-fn count_rewards(judgements: &[Judgement], shared: &Shared) {
+fn count_in_metrics(judgements: &[Judgement], shared: &Shared) {
     let (directory, mut stats) = (shared.directory.load(), shared.stats.write());
-    for report in judgements.iter().filter_map(|judgement| judgement.new.as_ref()) {
-        if let Some(live) = directory.by_id.get(&report.token.evidence.experiment) {
-            stats.reward(live, live.position(report.token.arm), report.value);
+    for report in judgements.iter().flat_map(|it| it.new.iter().chain(&it.implied)) {
+        let Some(live) = directory.by_id.get(&report.token.evidence.experiment) else { continue };
+        let arm = live.position(report.token.arm);
+        if report.is_sighting {
+            stats.decisions(live, arm, 1);
+        } else {
+            stats.reward(live, arm, report.value);
         }
     }
 }

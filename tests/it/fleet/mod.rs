@@ -1,6 +1,7 @@
 //! Pods that share a real Valkey.
 
 mod faults;
+mod feeds;
 pub mod servers;
 mod setups;
 mod sharing;

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Self
 
 from ._address import parse_address
@@ -41,7 +43,8 @@ class BaseClient:
         self._timeout = timeout
         self._writer = RequestWriter(self._address, token)
         self._transport = Transport(self._address, self._writer)
-        self._reports = PerProcess(lambda: Outbox(self._send_reports))
+        self._reports = PerProcess(lambda: Outbox(partial(self._send, "ReportBatch", "requests")))
+        self._sightings = PerProcess(lambda: Outbox(partial(self._send, "Seen", "decisionIds")))
 
     def report(self, decision_id: str | None, reward: float, *, event_id: Id | None = None) -> None:
         """Queues a decision's reward and returns at once. Without an id it does nothing."""
@@ -54,20 +57,29 @@ class BaseClient:
         """As `report`, for the decision that this unit was given."""
         self._report({"experiment": str(experiment), "unitId": text(unit_id)}, reward, event_id)
 
+    def seen(self, *decision_ids: str | None) -> None:
+        """Queues the news that these decisions were shown, for `count_when = "seen"`."""
+        for decision_id in filter(None, decision_ids):
+            self._seen(str(decision_id))
+
     @property
     def dropped(self) -> int:
         """How many reports this process has given up on. The log tells why."""
-        return self._reports.get().dropped
+        return self._reports.get().dropped + self._sightings.get().dropped
 
     def _report(self, subject: Json, reward: float, event_id: Id | None) -> None:
         self._reports.get().put({**subject, "reward": float(reward), "eventId": text(event_id)})
 
-    def _send_reports(self, reports: list[Json]) -> list[Json]:
-        answer = self._transport.call("ReportBatch", {"requests": reports}, SEND_TIMEOUT)
-        return list(answer["results"])
+    def _seen(self, decision_id: str) -> None:
+        self._sightings.get().put(decision_id)
+
+    def _send(self, method: str, field: str, batch: list[object]) -> list[Json]:
+        return list(self._transport.call(method, {field: batch}, SEND_TIMEOUT)["results"])
 
     def _flush(self, timeout: float) -> bool:
-        return self._reports.get().flush(timeout)
+        deadline = time.monotonic() + timeout
+        outboxes = [self._reports.get(), self._sightings.get()]
+        return all(outbox.flush(deadline - time.monotonic()) for outbox in outboxes)
 
 
 class Client(BaseClient):

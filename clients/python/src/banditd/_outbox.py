@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable
 from itertools import islice
 from multiprocessing.util import Finalize
-from typing import Any
 
 from ._log import warn
 from ._messages import CallError, Json
@@ -27,7 +26,7 @@ UNAVAILABLE = 14
 class Outbox:
     """`send` takes a batch and returns a result for each item. An item may be sent twice."""
 
-    def __init__(self, send: Callable[[list[Any]], list[Json]]) -> None:
+    def __init__(self, send: Callable[[list[object]], list[Json]]) -> None:
         self.dropped = 0
         self._send = send
         # An item stays here until it has been answered.

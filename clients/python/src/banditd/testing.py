@@ -41,6 +41,7 @@ class _Fake(BaseClient):
         self.arms = dict(arms or {})
         self.payloads = dict(payloads or {})
         self.reports: list[Report] = []
+        self.seen_ids: list[str] = []
         self._serials = count(1)
         self._by_id: dict[str, tuple[str, str]] = {}
         self._by_unit: dict[tuple[str, str], str] = {}
@@ -61,6 +62,9 @@ class _Fake(BaseClient):
         id = f"fake-{next(self._serials)}"
         self._by_id[id] = (experiment, arm)
         return {"id": id, "arm": arm, "payload": self.payloads.get(arm, "")}
+
+    def _seen(self, decision_id: str) -> None:
+        self.seen_ids.append(decision_id)
 
     def _report(self, subject: Json, reward: float, event_id: Id | None) -> None:
         if "decisionId" in subject:
