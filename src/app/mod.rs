@@ -64,7 +64,8 @@ async fn serve(
     let ops = ops_address.map(|address| ops::Server::start(address, metrics)).transpose()?;
     info!(version = env!("CARGO_PKG_VERSION"), "ready");
 
-    info!("draining after {}", signalled.await);
+    let signal = signalled.await;
+    info!("draining after {signal}");
     ops.iter().for_each(ops::Server::set_draining);
     if tokio::time::timeout(DRAIN, server.drain()).await.is_err() {
         info!("closing the connections that are still open");

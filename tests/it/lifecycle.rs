@@ -58,6 +58,19 @@ async fn a_health_watch_is_told_of_the_drain_and_does_not_hold_it_up() {
 }
 
 #[tokio::test]
+async fn it_serves_whatever_the_log_level() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let mut command = banditd();
+    command.current_dir(&folder).args(["--listen", "unix:socket", "--log-level", "error"]);
+    let _process = Process::spawn(&mut command, &folder.path().join("log"));
+    eventually("it answers", async || {
+        let mut list = banditctl();
+        run(list.current_dir(&folder).args(["--addr", "unix:socket", "list"])).await.code == Some(0)
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_client_that_never_leaves_does_not_stop_the_exit() {
     let mut sidecar = Sidecar::start().await;
     let mut silent = tokio::net::TcpStream::connect(&sidecar.address).await.unwrap();
