@@ -66,6 +66,8 @@ struct Table {
     separator: u8,
     header_row: usize,
     columns: usize,
+    /// Whether the column of names is called `arm`, rather than `name`.
+    names_arm: bool,
     arm: usize,
     payload: Option<usize>,
 }
@@ -82,6 +84,7 @@ impl Table {
                     separator,
                     header_row,
                     columns: row.len(),
+                    names_arm: column("arm").is_some(),
                     arm,
                     payload: column("payload"),
                 })
@@ -92,6 +95,10 @@ impl Table {
     }
 
     fn arms(&self, text: &str) -> anyhow::Result<Vec<ListedArm>> {
+        ensure!(
+            self.columns > 1 || (self.header_row == 0 && self.names_arm),
+            "the line \"arm\" or \"name\" could be a header or an arm; make the first line \"arm\""
+        );
         let mut arms = Vec::new();
         for row in rows(text, self.separator).skip(self.header_row + 1) {
             let row = row?;
@@ -148,6 +155,7 @@ mod tests {
             ("arm,payload\n", "it lists no arm"),
             ("a,/a.html\nb,/b.html", "line 1 looks like a row"),
             ("arm,payload\na,Hello, world", "more cells than the header"),
+            ("price\nname\ndate", "could be a header or an arm"),
             ("arm,payload\n,/a.html", "a row has no arm"),
             (r#"[{"name": "a", "url": "/"}]"#, "an object with a name and a payload"),
             (r#"["a", "b"#, "EOF"),
