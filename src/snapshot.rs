@@ -27,8 +27,13 @@ struct Entry {
     evidence: wire::Evidence,
 }
 
-/// One experiment's line. Each but the first starts with a comma.
-pub fn entry(experiment: &Experiment, evidence: &Evidence, is_first: bool) -> Vec<u8> {
+/// Adds one experiment's line to `json`.
+pub fn write_entry(
+    json: &mut Vec<u8>,
+    experiment: &Experiment,
+    evidence: &Evidence,
+    is_first: bool,
+) {
     let names: HashMap<_, _> = experiment.arms().iter().map(|arm| (arm.id, &*arm.name)).collect();
     let entry = Entry {
         experiment: wire::Experiment {
@@ -37,9 +42,8 @@ pub fn entry(experiment: &Experiment, evidence: &Evidence, is_first: bool) -> Ve
         },
         evidence: record::evidence::to_wire(evidence, |id| names.get(&id).copied()),
     };
-    let mut json = Vec::from(if is_first { "\n" } else { ",\n" });
-    serde_json::to_writer(&mut json, &entry).expect("a snapshot holds only plain data");
-    json
+    json.extend(if is_first { "\n" } else { ",\n" }.bytes());
+    serde_json::to_writer(json, &entry).expect("a snapshot holds only plain data");
 }
 
 /// Checks each experiment of a snapshot, and hands it to `each`. `now` stands in for the times that

@@ -24,16 +24,14 @@ impl Admin {
         request: proto::CreateRequest,
     ) -> Result<proto::CreateResponse, Error> {
         let proto::CreateRequest { name, arms, settings } = request;
-        let options = Options::try_from(settings.unwrap_or_default())?;
-        let definition = Definition::new(&arms, &options)?;
+        // The payloads may come to 40 MB, so this copy of them goes before the engine makes its own.
+        let (given, definition) = {
+            let options = Options::try_from(settings.unwrap_or_default())?;
+            (settings::brief(&options), Definition::new(&arms, &options)?)
+        };
         let settings = settings::in_force(&definition);
         self.engine.create(&name, definition).await?;
-        info!(
-            experiment = name,
-            arms = some_of(&arms),
-            settings = settings::brief(&options),
-            "created"
-        );
+        info!(experiment = name, arms = some_of(&arms), settings = given, "created");
         Ok(proto::CreateResponse { settings: Some(settings) })
     }
 

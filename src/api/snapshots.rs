@@ -1,20 +1,23 @@
 //! `Export` and `Import`, the two calls of `AdminService` that are streams. Neither holds a whole
 //! snapshot in memory.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::pin::pin;
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use tracing::info;
 
 use super::error::Error;
-use crate::engine::{self, Engine, Import};
+use crate::engine::{self, Engine, Import, Reading};
 use crate::words::some_of;
 use crate::{proto, snapshot};
 
 const CHUNK_BYTES: usize = 1 << 20;
 const IMPORT_BYTES: usize = 1 << 30;
+const ARMS_PER_GROUP: usize = 500;
 
 #[derive(Clone)]
 pub struct Snapshots {
@@ -31,11 +34,13 @@ impl Snapshots {
         &self,
         request: proto::ExportRequest,
     ) -> Result<BoxStream<'static, Result<proto::ExportResponse, Error>>, Error> {
-        let names = self.names_to_export(request.names).await?;
-        let entries =
-            Entries { engine: self.engine.clone(), names: names.into_iter(), is_first: true };
-        let entries = stream::try_unfold(entries, async |mut entries| {
-            Ok::<_, Error>(entries.next().await?.map(|json| (json, entries)))
+        let groups = groups(self.experiments_to_export(request.names).await?);
+        let (engine, mut is_first) = (self.engine.clone(), true);
+        let readings = stream::iter(groups).then(move |names| read(engine.clone(), names));
+        let entries = readings.and_then(move |readings| {
+            let begins_snapshot = is_first;
+            is_first &= readings.is_empty();
+            encode(readings, begins_snapshot)
         });
         let [beginning, end] =
             [snapshot::BEGINNING, snapshot::END].map(|it| stream::iter([Ok(it.into())]));
@@ -72,39 +77,54 @@ impl Snapshots {
         Ok(proto::ImportResponse { names })
     }
 
-    /// Also catches up with the fleet, once for the whole export.
-    async fn names_to_export(&self, mut names: Vec<String>) -> Result<Vec<String>, Error> {
-        let all = self.engine.list().await?.into_iter().map(|it| it.experiment.name.clone());
-        let all: std::collections::BTreeSet<String> = all.collect();
-        if let Some(missing) = names.iter().find(|name| !all.contains(*name)) {
-            return Err(engine::Error::no_experiment(missing).into());
+    /// The number of arms of each, by name. This catches up with the fleet for the whole export.
+    async fn experiments_to_export(
+        &self,
+        names: Vec<String>,
+    ) -> Result<BTreeMap<String, usize>, Error> {
+        let all = self.engine.list().await?.into_iter().map(|summary| summary.experiment);
+        let all: BTreeMap<_, _> = all.map(|it| (it.name.clone(), it.arms().len())).collect();
+        if names.is_empty() {
+            return Ok(all);
         }
-        names.sort();
-        names.dedup();
-        Ok(if names.is_empty() { all.into_iter().collect() } else { names })
+        let named = names.into_iter().map(|name| match all.get(&name) {
+            Some(arms) => Ok((name, *arms)),
+            None => Err(engine::Error::no_experiment(&name).into()),
+        });
+        named.collect()
     }
 }
 
-/// The experiments that an export has yet to send.
-struct Entries {
-    engine: Engine,
-    names: std::vec::IntoIter<String>,
-    is_first: bool,
+/// Small experiments go in groups, since each group costs a few switches between threads.
+fn groups(experiments: BTreeMap<String, usize>) -> Vec<Vec<String>> {
+    let (mut groups, mut group, mut arms_in_group) = (Vec::new(), Vec::new(), 0);
+    for (name, arms) in experiments {
+        group.push(name);
+        arms_in_group += arms;
+        if arms_in_group >= ARMS_PER_GROUP {
+            groups.push(std::mem::take(&mut group));
+            arms_in_group = 0;
+        }
+    }
+    groups.push(group);
+    groups
 }
 
-impl Entries {
-    async fn next(&mut self) -> Result<Option<Bytes>, Error> {
-        for name in &mut self.names {
-            let reading = match self.engine.read_own_copy(&name).await {
-                // It has been deleted since the export began.
-                Err(engine::Error::NotFound(_)) => continue,
-                reading => reading?,
-            };
-            let is_first = std::mem::take(&mut self.is_first);
-            let encode = move || snapshot::entry(&reading.experiment, &reading.evidence, is_first);
-            let json = tokio::task::spawn_blocking(encode).await;
-            return Ok(Some(json.map_err(|_| Error::unavailable("banditd is stopping"))?.into()));
+/// Passes over an experiment that has been deleted since the export began.
+async fn read(engine: Engine, names: Vec<String>) -> Result<Vec<Reading>, Error> {
+    let readings = join_all(names.iter().map(|name| engine.read_own_copy(name))).await.into_iter();
+    let readings = readings.filter(|it| !matches!(it, Err(engine::Error::NotFound(_))));
+    Ok(readings.collect::<Result<_, _>>()?)
+}
+
+async fn encode(readings: Vec<Reading>, begins_snapshot: bool) -> Result<Bytes, Error> {
+    let json = tokio::task::spawn_blocking(move || {
+        let mut json = Vec::new();
+        for Reading { experiment, evidence, .. } in readings {
+            let is_first = begins_snapshot && json.is_empty();
+            snapshot::write_entry(&mut json, &experiment, &evidence, is_first);
         }
-        Ok(None)
-    }
+        json
+    });
+    Ok(json.await.map_err(|_| Error::unavailable("banditd is stopping"))?.into())
 }

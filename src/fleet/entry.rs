@@ -29,8 +29,8 @@ impl Entry {
 }
 
 fn parse(after: Cursor, mut bytes: &[u8]) -> anyhow::Result<Entry> {
-    let hash = bytes.try_get_f64_le()? as u64;
-    ensure!(hash == hash_of(bytes), "its hash is wrong");
+    let (stored, hash) = (bytes.try_get_f64_le()?, hash_of(bytes));
+    ensure!(stored == hash as f64, "its hash is wrong");
     ensure!(bytes.try_get_f64_le()? as u64 == after.hash, "it does not follow the entry before");
     let (cursor, time) = (Cursor { entry: after.entry + 1, hash }, bytes.try_get_f64_le()?);
     let mut position = Position { cursor, time: Time(time as u64), ..Position::default() };

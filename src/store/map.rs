@@ -104,7 +104,11 @@ impl DiskMap {
     ///
     /// Returns true when all tables have been swept. The old ones go with the next checkpoint.
     pub fn maintain(&self, now: Time, expired: Time) -> anyhow::Result<bool> {
-        self.make_room()?;
+        if self.contents.lock().is_sweep_due(now) {
+            self.flush()?
+        } else {
+            self.make_room()?
+        }
         let mut contents = self.contents.lock();
         let is_swept = contents.finish_merge()?;
         if contents.merge.is_none() {
@@ -144,10 +148,10 @@ impl DiskMap {
     }
 
     fn start_merge(&self, contents: &mut Contents, now: Time, expired: Time) -> anyhow::Result<()> {
-        if contents.tables.is_empty() {
+        if contents.tables.is_empty() && contents.recent.is_empty() {
             contents.swept = now;
         }
-        let is_sweep = now.0.abs_diff(contents.swept.0) >= SWEEP_EVERY.as_millis() as u64;
+        let is_sweep = contents.is_sweep_due(now);
         let first = if is_sweep { 0 } else { contents.first_to_merge() };
         let sources = first..contents.tables.len();
         if sources.len() < 2 && !is_sweep {
@@ -186,6 +190,11 @@ impl Contents {
     fn insert(&mut self, key: &[u8], value: &[u8], keep_until: Time) {
         let expiry = keep_until.0.to_be_bytes();
         self.recent.insert(key.into(), [&expiry[8 - EXPIRY_BYTES..], value].concat().into());
+    }
+
+    /// A clock that is set back counts too.
+    fn is_sweep_due(&self, now: Time) -> bool {
+        self.merge.is_none() && now.0.abs_diff(self.swept.0) >= SWEEP_EVERY.as_millis() as u64
     }
 
     /// A table is merged once the newer ones together are half its size. So their number grows

@@ -14,7 +14,7 @@ use super::manifest::Manifest;
 use super::map::DiskMap;
 
 /// The log is replayed at each start, so this bounds the start-up time of a small state.
-const LEAST_BYTES_BETWEEN_CHECKPOINTS: u64 = 4 << 20;
+const LEAST_BYTES_BETWEEN_CHECKPOINTS: u64 = 2 << 20;
 const SECRET: &str = "secret";
 
 pub struct Store {
@@ -42,8 +42,8 @@ impl Store {
         let log = File::options().read(true).write(true).open(folder.path().join("log"));
         let store = Store::new(folder, manifest, log.context("cannot open `log`")?)?;
         ensure!(store.progress() >= progress, "`log` holds less than was written");
-        // A process that was killed may have left a manifest whose name is not yet synced.
-        files::sync(store.path())?;
+        // A process that was killed may not have synced its progress, or the name of its manifest.
+        store.folder.sync()?;
         store.remove_garbage()?;
         Ok(store)
     }
@@ -150,10 +150,15 @@ impl Store {
         };
         self.is_manifest_certain = false;
         manifest.save(self.path())?;
+        let is_first = self.manifest.number == 0;
         (self.manifest, self.is_manifest_certain) = (manifest, true);
         self.log.restart(self.manifest.log_seed)?;
         self.folder.mark(self.progress())?;
-        Ok(self.folder.sync()?)
+        // Until this is safe, a restart takes the folder for a new one, or for one of format 1.
+        if is_first {
+            self.folder.sync()?;
+        }
+        Ok(())
     }
 
     /// Removes the files of earlier checkpoints, and of attempts that failed.

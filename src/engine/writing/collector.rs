@@ -1,5 +1,6 @@
 //! Takes in what decisions have counted.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -73,6 +74,7 @@ impl Collector {
     /// Returns the events, and apart from them the claims that are not yet settled.
     fn collect(&mut self, shared: &Shared) -> (Events, Vec<Claim>) {
         let (mut events, mut unsettled) = (Events::default(), Vec::new());
+        let mut units_won = BTreeMap::<Address, u64>::new();
         // Busy counters are posted again at once, so take only what is there now.
         let activity: Vec<Activity> = self.activity.try_iter().collect();
         let (directory, mut stats) = (shared.directory.load(), shared.stats.write());
@@ -85,7 +87,9 @@ impl Collector {
                     continue;
                 }
                 Activity::Won(claim) => {
-                    events.counts.extend(claim.delta().map(|(address, _)| (address, 1)));
+                    if let Some((address, _)) = claim.delta() {
+                        *units_won.entry(address).or_default() += 1;
+                    }
                     events.claims.push(Claim { counts: false, ..claim });
                     claim
                 }
@@ -100,6 +104,7 @@ impl Collector {
                 stats.decisions(live, live.position(claim.token.arm), 1);
             }
         }
+        events.counts.extend(units_won);
         (events, unsettled)
     }
 }

@@ -13,7 +13,6 @@ use crate::record::EvidenceId;
 
 pub fn publish(shared: &Shared, journal: &mut Journal, backend: &Backend) {
     shared.watermark.store(journal.state().dedup.watermark().0, Relaxed);
-    shared.units.set_reachable(backend.is_online());
     shared.stats.write().fleet = backend.stats(journal);
 
     let (now, is_partial) = (shared.clock.now(), backend.is_partial(journal));

@@ -111,7 +111,10 @@ impl Writer {
                 self.collector.hurry();
                 self.queries.push(query, &mut self.backend);
             }
-            Command::Valkey(reply) => self.backend.on_reply(reply, &mut self.journal),
+            Command::Valkey(reply) => {
+                self.backend.on_reply(reply, &mut self.journal);
+                self.shared.units.set_reachable(self.backend.is_online());
+            }
             Command::Stop => {
                 self.collector.hurry();
                 self.backend.begin_stop();
