@@ -83,10 +83,10 @@ need "Install micromamba, mamba or conda and run this again" valkey-server valke
 
 if has apt-get; then
   # prometheus is there for promtool. Left to itself, apt picks too old a protobuf for Go.
-  once from_debian prometheus nghttp2-client golang-go golang-google-grpc-dev protoc-gen-go \
+  once from_debian prometheus nghttp2-client strace golang-go golang-google-grpc-dev protoc-gen-go \
     protoc-gen-go-grpc golang-github-golang-protobuf-1-5-dev
 fi
-need "Run this on Debian or Ubuntu" promtool h2load go gofmt protoc-gen-go protoc-gen-go-grpc
+need "Run this on Debian or Ubuntu" promtool h2load strace go gofmt protoc-gen-go protoc-gen-go-grpc
 
 once from_pypi ruff==0.17.8 mypy==2.5.0 pytest==9.2.0 hatchling==1.33.0 httptools==0.9.0 \
   openfeature-sdk==0.11.0 openfeature-provider-ofrep==0.3.0 grpcio==1.86.1 grpcio-tools==1.86.1

@@ -9,7 +9,8 @@
 //!
 //! | File | Its job |
 //! |---|---|
-//! | `replicator` | Whether the pod is joined, and what the writer is waiting for |
+//! | `replicator` | Whether the pod is joined, and when it tries again |
+//! | `exchange` | What the writer has asked for, and what has come of it |
 //! | `handshake` | Joining: the secret, and a server that is empty or has format 1 |
 //! | `session` | Once joined: what to send next, and what a reply means |
 //! | `transfer` | Base snapshots and edits, a part at a time |
@@ -31,6 +32,8 @@ mod replica;
 mod replicator;
 mod script;
 mod session;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 pub use connection::Connection;

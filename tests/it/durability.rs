@@ -58,6 +58,51 @@ async fn kills_at_random_moments_lose_nothing_and_double_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs strace; run scripts/test"]
+async fn a_power_cut_at_any_moment_loses_nothing_that_was_acknowledged() {
+    let (failures, cuts) = crate::power_cut::under_load(BANDITD.as_ref()).await;
+    assert!(failures.is_empty(), "{} of {cuts} cuts:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[tokio::test]
+#[ignore = "needs strace; run scripts/test"]
+async fn a_power_cut_during_the_very_first_start_leaves_a_folder_that_opens() {
+    let takes_edits = async |sidecar: &Sidecar| drop(sidecar.ctl("create e --arms a").await.ok());
+    let failures = crate::power_cut::during_start(Sidecar::builder(), takes_edits).await;
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+/// Every sync fails for a while, as on a disk that is going bad.
+#[tokio::test]
+#[ignore = "needs strace; run scripts/test"]
+async fn failed_syncs_refuse_reports_and_never_stop_choose() {
+    let mut sidecar = Sidecar::builder().experiments(BUTTON).start().await;
+    let id = sidecar.choose("button").await.id;
+    let mut strace = std::process::Command::new("strace");
+    strace.args(["-f", "-etrace=fsync,fdatasync", "-einject=fsync,fdatasync:error=EIO", "-p"]);
+    let mut strace =
+        Process::spawn(strace.arg(sidecar.process.id().to_string()), &sidecar.path("strace"));
+    eventually("strace is attached", async || strace.log().contains("attached")).await;
+
+    let refusal = sidecar.client().report(report_request(&id, 1.0)).await.unwrap_err();
+    assert_contains(refusal.message(), "cannot be written");
+    let mut decisions = 1;
+    eventually("checkpoints have failed too", async || {
+        sidecar.choose("button").await;
+        decisions += 1;
+        sidecar.metric("banditd_commit_failures_total").await >= Some(3.0)
+    })
+    .await;
+
+    strace.stop(Signal::TERM).await;
+    let retry = async || sidecar.client().report(report_request(&id, 1.0)).await.ok();
+    assert_eq!(wait_for("reports are taken again", retry).await.get_ref().outcome(), Counted);
+    sidecar.kill().await;
+    sidecar.restart().await;
+    assert_eq!(sidecar.totals("button").await, (decisions, 1.0));
+}
+
+#[tokio::test]
 async fn on_a_full_disk_choose_goes_on_and_report_recovers_by_itself() {
     let mut sidecar = Sidecar::builder().experiments(BUTTON).start().await;
     sidecar.train("button", "red", 10, 10).await;
@@ -99,8 +144,15 @@ async fn damage_to_any_file_is_refused_with_the_way_out() {
     while !has_tables() {
         whole.train("button", "red", 10_000, 10_000).await;
     }
-    // The commits since the checkpoint now fill most of the log.
-    whole.train("button", "red", 40_000, 40_000).await;
+    // The commits since the checkpoint must reach past the middle of the log.
+    let is_log_half_used = || {
+        let progress = fs::read_to_string(whole.path("data/progress")).unwrap();
+        let used: u64 = progress.split(' ').nth(4).unwrap().parse().unwrap();
+        (2 * used > fs::metadata(whole.path("data/log")).unwrap().len()) && used < 2_000_000
+    };
+    while !is_log_half_used() {
+        whole.train("button", "red", 1000, 1000).await;
+    }
     whole.terminate().await;
 
     let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 5] = [

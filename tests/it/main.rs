@@ -25,6 +25,7 @@ mod metrics;
 mod ofrep;
 mod overload;
 mod packages;
+mod power_cut;
 mod protection;
 mod reload;
 mod reporting;

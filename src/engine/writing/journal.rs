@@ -274,3 +274,137 @@ impl Replica for Journal {
         self.store.path()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::bandit::{ExperimentId, Options, RewardKind, Tally};
+    use crate::record::{Claim, DecisionToken, Report, Revision, UnitKey};
+
+    fn open(folder: &TempDir) -> Journal {
+        Journal::open(&folder.path().join("data"), Definitions::new(), Clock::default()).unwrap()
+    }
+
+    /// With one experiment, whose rewards are orders.
+    fn created(folder: &TempDir) -> Journal {
+        let options = Options { reward: Some(RewardKind::Revenue), ..Options::default() };
+        let mut journal = open(folder);
+        let revision = Revision::example(&["a"], &options);
+        journal.commit(vec![Change::Revise(revision.whole().into())]).unwrap();
+        journal
+    }
+
+    fn order(decision: u64) -> Report {
+        let token = DecisionToken::example(RewardKind::Revenue, decision, 1 << 39);
+        Report { token, value: 5.0, event: 7, received: Time(0), earlier: None, is_sighting: false }
+    }
+
+    fn events(report: Report) -> Change {
+        Change::Events(Events { reports: vec![report], ..Events::default() })
+    }
+
+    /// Which of the first four decisions have an order. The evidence must agree.
+    fn counted(journal: &Journal) -> Vec<u64> {
+        let State { catalog, dedup, .. } = journal.state();
+        let is_known = |decision: &u64| dedup.look_up(&order(*decision)).unwrap().is_duplicate;
+        let known: Vec<u64> = (0..4).filter(is_known).collect();
+        let arms = catalog.get(ExperimentId::of("e")).unwrap().evidence().arms.values();
+        assert_eq!(arms.map(|arm| arm.total().rewards).sum::<i64>(), known.len() as i64);
+        known
+    }
+
+    #[test]
+    fn a_commit_outlasts_a_crash_and_a_recorded_change_does_once_it_is_due() {
+        let folder = TempDir::new().unwrap();
+        let mut journal = created(&folder);
+        journal.commit(vec![events(order(0))]).unwrap();
+        journal.record(events(order(1)));
+        assert_eq!(counted(&journal), [0, 1]);
+        drop(journal);
+
+        let mut journal = open(&folder);
+        journal.record(events(order(2)));
+        journal.maintain(journal.next_due().unwrap());
+        drop(journal);
+        assert_eq!(counted(&open(&folder)), [0, 2]);
+    }
+
+    #[test]
+    fn a_checkpoint_and_the_log_after_it_hold_each_order_and_unit_once() {
+        let folder = TempDir::new().unwrap();
+        let mut journal = created(&folder);
+        for decision in 0..2 {
+            let claim = Claim::new(
+                UnitKey([decision as u8; 12]),
+                order(decision).token,
+                Duration::ZERO,
+                Time(0),
+            );
+            journal.checkpoint(false).unwrap();
+            journal.local_units().claim(&claim).unwrap();
+            let claims = Change::Events(Events { claims: vec![claim], ..Events::default() });
+            journal.commit(vec![claims, events(order(decision))]).unwrap();
+        }
+        drop(journal);
+        let journal = open(&folder);
+        assert_eq!(counted(&journal), [0, 1]);
+        let units = [0, 1].map(|unit| journal.local_units().get(UnitKey([unit; 12])).unwrap());
+        assert_eq!(units, [0, 1].map(|decision| Some(order(decision).token)));
+    }
+
+    #[test]
+    fn a_failing_disk_refuses_commits_and_later_gets_all_that_was_recorded_meanwhile() {
+        let folder = TempDir::new().unwrap();
+        let (data, away) = (folder.path().join("data"), folder.path().join("away"));
+        let mut journal = created(&folder);
+        fs::rename(&data, &away).and_then(|()| fs::write(&data, "not a folder")).unwrap();
+        journal.checkpoint(false).unwrap_err();
+        journal.commit(vec![events(order(0))]).unwrap_err();
+        journal.record(events(order(1)));
+        journal.maintain(journal.next_due().unwrap());
+        assert!(journal.failure().is_some());
+
+        fs::remove_file(&data).and_then(|()| fs::rename(&away, &data)).unwrap();
+        journal.maintain(journal.next_due().unwrap());
+        journal.commit(vec![events(order(2))]).unwrap();
+        drop(journal);
+        assert_eq!(counted(&open(&folder)), [1, 2]);
+    }
+
+    #[test]
+    fn what_a_newer_release_stored_is_handed_on_in_checkpoints_and_base_snapshots() {
+        // Field 1,000 with the value 1: a kind of record, and a part of an address, that are unknown.
+        let unknown = [0xc0, 0x3e, 1];
+        let address = [&order(0).token.address().to_bytes()[..], &unknown].concat();
+        let newer =
+            [Change::Newer(unknown.into()), Change::Deltas(vec![(address, Tally::of_reward(2.5))])];
+        let folder = TempDir::new().unwrap();
+        let mut journal = created(&folder);
+        journal.commit(newer.to_vec()).unwrap();
+        journal.checkpoint(false).unwrap();
+        drop(journal);
+
+        let journal = open(&folder);
+        let base: Vec<Change> = journal.base().unwrap().changes().map(Result::unwrap).collect();
+        assert!(newer.iter().all(|change| base.contains(change)));
+        assert!(counted(&journal).is_empty());
+    }
+
+    #[test]
+    fn a_base_snapshot_leaves_out_what_the_pod_has_only_assumed() {
+        let folder = TempDir::new().unwrap();
+        let mut journal = created(&folder);
+        let membership = Membership { prefix: "fleet".into(), ..Membership::default() };
+        journal.record(Change::Membership(membership.clone()));
+        journal.commit(vec![events(order(0)), Change::Seal, events(order(1))]).unwrap();
+        // Starting over adds them again, so they would count twice if the base had them.
+        journal.replace(membership, journal.base().unwrap()).unwrap();
+        drop(journal);
+        let journal = open(&folder);
+        assert_eq!((counted(&journal), journal.outbox().backlog(0)), (vec![0, 1], 2));
+    }
+}

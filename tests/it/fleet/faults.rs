@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use banditd::proto::ReportOutcome::Duplicate;
+use banditd::proto::ReportOutcome::{Duplicate, Queued};
 
-use super::servers::{Proxy, Route, Valkey};
+use super::servers::{Fault, Proxy, Route, Valkey};
 use super::*;
 
 struct Trial {
@@ -70,10 +70,10 @@ async fn a_pod_is_killed_and_its_disk_deleted() {
 #[ignore = "needs valkey-server; run scripts/test"]
 async fn replies_are_lost() {
     let trial = Trial::begin().await;
-    trial.proxy.reroute(Route { port: trial.valkey.port, loses_replies: true });
+    trial.proxy.reroute(Route { port: trial.valkey.port, fault: Fault::LosesReplies });
     let outages = || trial.pods[0].log().matches("Valkey cannot be used").count();
     eventually("many replies are lost", async || outages() >= 8).await;
-    trial.proxy.reroute(Route { port: trial.valkey.port, loses_replies: false });
+    trial.proxy.reroute(Route { port: trial.valkey.port, fault: Fault::None });
     trial.end().await;
 }
 
@@ -94,7 +94,7 @@ async fn valkey_freezes() {
 #[ignore = "needs valkey-server; run scripts/test"]
 async fn valkey_restarts_empty() {
     let mut trial = Trial::begin().await;
-    trial.valkey.restart_empty().await;
+    trial.valkey.restart().await;
     trial.ride_out_the_outage().await;
     trial.end().await;
 }
@@ -107,7 +107,7 @@ async fn a_new_pod_reaches_the_empty_valkey_first() {
     trial.pods[0].ctl("pin e a").await.ok();
     let early: [_; 1] = pods(&empty.url(), &format!("{BUTTON}[experiments.e]\narms = ['a']")).await;
     early[0].train("button", "red", 10, 5).await;
-    trial.proxy.reroute(Route { port: empty.port, loses_replies: false });
+    trial.proxy.reroute(Route { port: empty.port, fault: Fault::None });
     trial.ride_out_the_outage().await;
     trial.end().await;
     assert_totals(&early, "button", (10, 5.0)).await;
@@ -128,7 +128,7 @@ async fn valkey_fails_over_to_a_stale_replica() {
     replica.cli("REPLICAOF NO ONE").await;
     trial.pods[1].ctl("arm add e lost-and-found").await.ok();
     trial.load.wait_for_more(1000).await;
-    trial.proxy.reroute(Route { port: replica.port, loses_replies: false });
+    trial.proxy.reroute(Route { port: replica.port, fault: Fault::None });
     trial.pods[0].wait_for_log("sending them again").await;
 
     let [witness] = pods(&replica.url(), "").await;
@@ -145,4 +145,46 @@ async fn valkey_runs_out_of_memory() {
     assert_contains(&fleet_status(&trial.pods[0]).await.error.unwrap(), "maxmemory");
     trial.valkey.cli("CONFIG SET maxmemory 0").await;
     trial.end().await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_pod_restarts_and_then_valkey_goes_back_to_an_older_dump() {
+    let mut valkey = Valkey::start(&[]).await;
+    let mut pods: [_; 2] = pods(&valkey.url(), BUTTON).await;
+    valkey.cli("SAVE").await;
+    let decisions = pods[0].train("button", "red", 5000, 5000).await;
+    assert_totals(&pods, "button", (5000, 5000.0)).await;
+    pods[0].restart().await;
+    valkey.restart().await;
+    pods[0].wait_for_log("sending them again").await;
+    assert_totals(&pods, "button", (5000, 5000.0)).await;
+    assert_eq!(pods[1].report(&decisions[0].id, 1.0).await, Duplicate);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_pod_that_starts_while_valkey_is_full_reads_and_serves() {
+    let valkey = Valkey::start(&[]).await;
+    let [first] = pods(&valkey.url(), "").await;
+    first.ctl("create e --arms a").await.ok();
+    valkey.cli("CONFIG SET maxmemory-policy noeviction maxmemory 1").await;
+    let second = pod(&valkey.url()).start().await;
+    let id = second.choose("e").await.id;
+    assert_eq!(second.report(&id, 1.0).await, Queued);
+    valkey.cli("CONFIG SET maxmemory 0").await;
+    assert_totals(&[first, second], "e", (1, 1.0)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_damaged_entry_is_named_and_never_believed() {
+    let valkey = Valkey::start(&[]).await;
+    let [first] = pods(&valkey.url(), BUTTON).await;
+    first.train("button", "red", 10, 10).await;
+    first.totals("button").await;
+    let flip = "local\te=redis.call('HGET',KEYS[1],2);return(redis.call('HSET',KEYS[1],2,e:sub(1,-2)..'x'))";
+    valkey.cli(&format!("EVAL {flip} 1 {{banditd}}:log")).await;
+    let second = pod(&valkey.url()).start().await;
+    assert_contains(&fleet_status(&second).await.error.unwrap(), "entry 2 of its log is damaged");
 }

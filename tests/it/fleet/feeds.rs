@@ -2,7 +2,7 @@
 
 use banditd::proto::ReportOutcome::{Counted, Duplicate, Queued};
 
-use super::servers::{Proxy, Route, Valkey};
+use super::servers::{Fault, Proxy, Route, Valkey};
 use super::*;
 
 const FEED: &str = "[experiments.feed]\narms = ['a', 'b', 'c', 'd']\ncount_when = 'seen'";
@@ -34,7 +34,7 @@ async fn what_two_pods_both_saw_during_an_outage_counts_once() {
     let valkey = Valkey::start(&[]).await;
     let proxy = Proxy::to(&valkey).await;
     let pods: [_; 2] = pods(&proxy.url, FEED).await;
-    proxy.reroute(Route { port: free_port(), loses_replies: false });
+    proxy.reroute(Route { port: free_port(), fault: Fault::None });
     for pod in &pods {
         until_connected(pod, false).await;
     }
@@ -44,6 +44,6 @@ async fn what_two_pods_both_saw_during_an_outage_counts_once() {
         pod.choose_for("feed", "bob").await;
         assert_eq!(pod.seen(&[&ids[0], &ann.id]).await, [Queued; 2]);
     }
-    proxy.reroute(Route { port: valkey.port, loses_replies: false });
+    proxy.reroute(Route { port: valkey.port, fault: Fault::None });
     assert_totals(&pods, "feed", (2, 0.0)).await;
 }

@@ -10,7 +10,7 @@ mod units;
 use crate::harness::*;
 use servers::SECRET;
 
-fn pod(url: &str) -> Builder {
+pub fn pod(url: &str) -> Builder {
     Sidecar::builder().unix().args(["--valkey", url]).file("--secret-file", "secret", SECRET)
 }
 
@@ -25,12 +25,12 @@ async fn pods<const N: usize>(url: &str, experiments: &str) -> [Sidecar; N] {
     pods.try_into().ok().unwrap()
 }
 
-async fn fleet_status(pod: &Sidecar) -> banditd::proto::Fleet {
+pub async fn fleet_status(pod: &Sidecar) -> banditd::proto::Fleet {
     pod.admin().status(banditd::proto::StatusRequest {}).await.unwrap().into_inner().fleet.unwrap()
 }
 
 /// Connected includes having nothing left to send.
-async fn until_connected(pod: &Sidecar, connected: bool) {
+pub async fn until_connected(pod: &Sidecar, connected: bool) {
     eventually("the pod's link to Valkey changes", async || {
         let status = fleet_status(pod).await;
         if connected {
@@ -43,7 +43,7 @@ async fn until_connected(pod: &Sidecar, connected: bool) {
 }
 
 /// Once all is sent, every pod has these decisions and this sum of rewards.
-async fn assert_totals(pods: &[Sidecar], experiment: &str, totals: (u64, f64)) {
+pub async fn assert_totals(pods: &[Sidecar], experiment: &str, totals: (u64, f64)) {
     for pod in pods {
         until_connected(pod, true).await;
     }

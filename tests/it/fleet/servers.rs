@@ -1,5 +1,6 @@
 //! A real Valkey on a free loopback port, and a proxy that stands for the address that fails over.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -34,9 +35,15 @@ impl Valkey {
         Valkey { process, port, command, folder }
     }
 
-    pub async fn restart_empty(&mut self) {
+    /// It comes back with what [`Valkey::dump`] holds, or else empty.
+    pub async fn restart(&mut self) {
         self.process.stop(Signal::KILL).await;
         self.process = launch(&mut self.command, &self.folder).await;
+    }
+
+    /// The file that `SAVE` writes.
+    pub fn dump(&self) -> PathBuf {
+        self.folder.path().join("dump.rdb")
     }
 
     pub fn url(&self) -> String {
@@ -58,8 +65,16 @@ async fn launch(command: &mut Command, folder: &TempDir) -> Process {
 #[derive(Clone, Copy)]
 pub struct Route {
     pub port: u16,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    None,
     /// Lets the third sync of each connection reach the server, and hangs up on its reply.
-    pub loses_replies: bool,
+    LosesReplies,
+    /// Hangs up in place of passing on this operation of the script.
+    StopsAt(&'static str),
 }
 
 pub struct Proxy {
@@ -72,7 +87,7 @@ impl Proxy {
     pub async fn to(valkey: &Valkey) -> Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("redis://{}", listener.local_addr().unwrap());
-        let route = Arc::new(watch::Sender::new(Route { port: valkey.port, loses_replies: false }));
+        let route = Arc::new(watch::Sender::new(Route { port: valkey.port, fault: Fault::None }));
         let (routes, mut task) = (route.clone(), JoinSet::new());
         task.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -99,15 +114,23 @@ async fn relay(mut client: TcpStream, mut routes: watch::Receiver<Route>) -> std
             read = client.read(&mut up) => match read? {
                 0 => return Ok(()),
                 length => {
-                    syncs += up[..length].windows(8).filter(|word| word == b"\r\nsync\r\n").count();
+                    if matches!(route.fault, Fault::StopsAt(name) if calls_of(name, &up[..length]) > 0) {
+                        return Ok(());
+                    }
+                    syncs += calls_of("sync", &up[..length]);
                     server.write_all(&up[..length]).await?;
                 }
             },
             read = server.read(&mut down) => match read? {
                 0 => return Ok(()),
-                _ if route.loses_replies && syncs >= 3 => return Ok(()),
+                _ if route.fault == Fault::LosesReplies && syncs >= 3 => return Ok(()),
                 length => client.write_all(&down[..length]).await?,
             },
         }
     }
+}
+
+fn calls_of(operation: &str, bytes: &[u8]) -> usize {
+    let line = format!("\r\n{operation}\r\n");
+    bytes.windows(line.len()).filter(|window| *window == line.as_bytes()).count()
 }

@@ -102,6 +102,22 @@ async fn tls_and_a_password_work_and_the_password_is_never_shown() {
 
 #[tokio::test]
 #[ignore = "needs valkey-server; run scripts/test"]
+async fn a_new_password_is_in_force_without_a_restart() {
+    let valkey = Valkey::start(&[]).await;
+    valkey.cli("ACL SETUSER pod on >first ~* +@all").await;
+    let url = valkey.url().replace("//", "//pod@");
+    let member = pod(&url).file("--valkey-password-file", "password", "first");
+    let member = member.experiments(BUTTON).start().await;
+    valkey.cli("ACL SETUSER pod resetpass >second").await;
+    valkey.cli("CLIENT KILL USER pod").await;
+    member.train("button", "red", 1, 1).await;
+    member.wait_for_log("assword").await;
+    std::fs::write(member.path("password"), "second").unwrap();
+    assert_totals(&[member], "button", (1, 1.0)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
 async fn prefixes_keep_fleets_apart() {
     let valkey = Valkey::start(&[]).await;
     for prefix in ["one", "two"] {

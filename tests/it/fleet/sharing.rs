@@ -1,6 +1,7 @@
 //! A fleet learns as one.
 
 use banditd::proto::ReportOutcome::{Counted, Duplicate, Expired, Queued};
+use banditd::proto::{CreateRequest, Settings};
 
 use super::servers::Valkey;
 use super::*;
@@ -173,4 +174,45 @@ async fn the_log_is_summed_up_and_a_pod_that_fell_behind_it_catches_up() {
     .await;
     pods[1].process.signal(Signal::CONT);
     assert_totals(&pods, "e", (rounds * 1000, rounds as f64 * 1000.0)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_large_edit_and_a_large_base_travel_in_parts_and_a_small_edit_stays_small() {
+    let valkey = Valkey::start(&[]).await;
+    let [one, two] = pods(&valkey.url(), "").await;
+    let arms: Vec<String> = (0..500).map(|arm| format!("arm-{arm}")).collect();
+    let payloads = arms.iter().map(|arm| (arm.clone(), format!("{arm:.<4000}"))).collect();
+    let settings = Some(Settings { payloads, ..Default::default() });
+    one.admin().create(CreateRequest { name: "e".into(), arms, settings }).await.unwrap();
+    let meta = async |field| {
+        valkey.cli(&format!("HGET {{banditd}}:meta {field}")).await.trim().parse::<u64>().unwrap()
+    };
+    eventually("it is in the base", async || {
+        one.totals("e").await.0 == 0 && meta("base_parts").await > 5
+    })
+    .await;
+
+    two.ctl("pin e arm-7").await.ok();
+    assert!(meta("log_bytes").await < 1000);
+    let [new] = pods(&valkey.url(), "").await;
+    for pod in [one, two, new] {
+        pod.totals("e").await;
+        assert_eq!(pod.choose("e").await.payload, format!("{:.<4000}", "arm-7"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_retry_at_another_pod_is_in_one_pods_metrics() {
+    let valkey = Valkey::start(&[]).await;
+    let pods: [_; 2] = pods(&valkey.url(), BUTTON).await;
+    let id = pods[0].choose("button").await.id;
+    for (pod, rewards) in pods.iter().zip([1.0, 0.0]) {
+        pod.report(&id, 1.0).await;
+        assert_eq!(
+            pod.metric(r#"banditd_rewards_total{experiment="button"}"#).await,
+            Some(rewards)
+        );
+    }
 }

@@ -105,3 +105,18 @@ async fn a_provisional_id_counts_once_though_the_pod_that_made_it_is_gone() {
     assert_eq!(pods[1].report(&shown.id, 1.0).await, Duplicate);
     assert_totals(&pods, "button", (2, 1.0)).await;
 }
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_pod_that_stops_as_an_outage_ends_first_credits_its_reports_by_unit() {
+    let mut valkey = Valkey::start(&[]).await;
+    let [shop, mut payments] = pods(&valkey.url(), BUTTON).await;
+    shop.choose_for("button", "ann").await;
+    assert_eq!(shop.totals("button").await, (1, 0.0));
+    valkey.process.signal(Signal::STOP);
+    until_connected(&payments, false).await;
+    assert_eq!(payments.report_for("button", "ann", 1.0, "").await, Queued);
+    valkey.process.signal(Signal::CONT);
+    payments.terminate().await;
+    assert_totals(&[shop], "button", (1, 1.0)).await;
+}

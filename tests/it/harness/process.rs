@@ -1,5 +1,6 @@
 //! Child processes that never outlive their test.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,8 @@ pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
 use super::wait_for;
+
+pub const BANDITD: &str = env!("CARGO_BIN_EXE_banditd");
 
 /// A server. It is killed when dropped, and its log is shown if the test failed.
 pub struct Process {
@@ -110,7 +113,7 @@ pub async fn run(command: &mut Command) -> Output {
 
 /// A command for `banditd`, free of the developer's own `BANDITD_*` settings.
 pub fn banditd() -> Command {
-    without_settings(env!("CARGO_BIN_EXE_banditd"))
+    without_settings(BANDITD)
 }
 
 /// A command for `banditctl` that reaches no sidecar until it is given an address.
@@ -120,7 +123,7 @@ pub fn banditctl() -> Command {
     command
 }
 
-fn without_settings(program: &str) -> Command {
+pub(super) fn without_settings(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("BANDIT") {

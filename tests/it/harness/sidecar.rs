@@ -7,16 +7,29 @@ use std::process::{Command, ExitStatus};
 
 use tempfile::TempDir;
 
-use super::{Output, Process, Signal, banditctl, banditd, eventually, run, wait_for};
+use super::process::without_settings;
+use super::{BANDITD, Output, Process, Signal, banditctl, eventually, run, wait_for};
 
 /// The folder and flags of a sidecar. It runs in that folder, so flags may name files in it.
 pub struct Builder {
     folder: TempDir,
+    /// The program, and any arguments that come before the flags.
+    program: Vec<OsString>,
     listen: String,
     args: Vec<OsString>,
 }
 
 impl Builder {
+    /// Runs this command line in place of today's `banditd`.
+    pub fn program(mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Builder {
+        self.set_program(words);
+        self
+    }
+
+    pub fn set_program(&mut self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) {
+        self.program = words.into_iter().map(|word| word.as_ref().into()).collect();
+    }
+
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Builder {
         self.args.extend(args.into_iter().map(|arg| arg.as_ref().into()));
         self
@@ -45,8 +58,16 @@ impl Builder {
 
     /// Starts it and waits until it is ready.
     pub async fn start(self) -> Sidecar {
-        let process = self.launch().await.unwrap_or_else(|log| panic!("it did not start:\n{log}"));
-        Sidecar::new(process, self)
+        self.try_start().await.unwrap_or_else(|log| panic!("it did not start:\n{log}"))
+    }
+
+    /// Gives its log if it exits instead, in whatever way.
+    pub async fn try_start(self) -> Result<Sidecar, String> {
+        let mut process = self.spawn();
+        match ready_or_exit(&mut process).await {
+            None => Ok(Sidecar::new(process, self)),
+            Some(exit) => Err(format!("{exit}\n{}", process.log())),
+        }
     }
 
     /// Asserts that it refuses to start, and gives what it said.
@@ -55,23 +76,31 @@ impl Builder {
     }
 
     async fn launch(&self) -> Result<Process, String> {
-        let mut command = banditd();
+        until_ready(self.spawn()).await
+    }
+
+    fn spawn(&self) -> Process {
+        let mut command = without_settings(&self.program[0]);
+        command.args(&self.program[1..]);
         command.current_dir(&self.folder).args(["--data-dir", "data", "--listen", &self.listen]);
         command.args(["--ops-listen", "127.0.0.1:0"]).args(&self.args);
-        until_ready(Process::spawn(&mut command, &self.path("banditd.log"))).await
+        Process::spawn(&mut command, &self.path("banditd.log"))
     }
 }
 
 /// Waits for a `banditd` to say that it is ready, or gives its log if it fails.
 pub async fn until_ready(mut process: Process) -> Result<Process, String> {
-    let exit = wait_for("banditd is ready or exits", async || match process.exited() {
+    let Some(exit) = ready_or_exit(&mut process).await else { return Ok(process) };
+    assert!(matches!(exit.code(), Some(1 | 2)), "a refusal exits with 1 or 2, not {exit}");
+    Err(process.log())
+}
+
+async fn ready_or_exit(process: &mut Process) -> Option<ExitStatus> {
+    wait_for("banditd is ready or exits", async || match process.exited() {
         None => is_ready(&process.log()).then_some(None),
         exit => Some(exit),
     })
-    .await;
-    let Some(exit) = exit else { return Ok(process) };
-    assert!(matches!(exit.code(), Some(1 | 2)), "a refusal exits with 1 or 2, not {exit}");
-    Err(process.log())
+    .await
 }
 
 fn is_ready(log: &str) -> bool {
@@ -98,7 +127,12 @@ pub struct Sidecar {
 
 impl Sidecar {
     pub fn builder() -> Builder {
-        Builder { folder: TempDir::new().unwrap(), listen: "127.0.0.1:0".into(), args: Vec::new() }
+        Builder {
+            folder: TempDir::new().unwrap(),
+            program: vec![BANDITD.into()],
+            listen: "127.0.0.1:0".into(),
+            args: Vec::new(),
+        }
     }
 
     /// A sidecar with no experiments.
