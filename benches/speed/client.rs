@@ -61,12 +61,17 @@ impl Client {
     }
 
     pub async fn report_batch(&self, ids: &[String]) -> Result<()> {
-        let request = ReportBatchRequest { requests: ids.iter().map(|id| success(id)).collect() };
+        self.report_each(ids.iter().map(|id| success(id)).collect()).await
+    }
+
+    /// Each report must be counted.
+    pub async fn report_each(&self, requests: Vec<ReportRequest>) -> Result<()> {
+        let (sent, request) = (requests.len(), ReportBatchRequest { requests });
         let reply: ReportBatchResponse =
             self.call("http://localhost/bandit.v1.BanditService/ReportBatch", &request).await?;
         let counted = Some(report_result::Result::Outcome(ReportOutcome::Counted.into()));
         let count = reply.results.iter().filter(|item| item.result == counted).count();
-        ensure!(count == ids.len(), "{count} of {} reports were counted", ids.len());
+        ensure!(count == sent, "{count} of {sent} reports were counted");
         Ok(())
     }
 

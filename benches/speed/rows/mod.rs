@@ -5,5 +5,6 @@ pub mod callers;
 pub mod choose;
 pub mod footprint;
 pub mod latency;
+pub mod peak;
 pub mod report;
 pub mod units;
