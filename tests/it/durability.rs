@@ -155,7 +155,8 @@ async fn damage_to_any_file_is_refused_with_the_way_out() {
     }
     whole.terminate().await;
 
-    let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 5] = [
+    type Damage = fn(Vec<u8>) -> Option<Vec<u8>>;
+    let damages: [Damage; 5] = [
         |_| None,
         |_| Some(Vec::new()),
         |file| Some(file[..file.len() / 2].to_vec()),

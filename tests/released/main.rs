@@ -7,6 +7,7 @@
 //!
 //! Without `--skip`, it also writes the fixtures of `tests/fixtures/format-1` anew, into `target/tmp`.
 
+// It uses only a part of the modules that it shares with `tests/it`.
 #![allow(clippy::unwrap_used, dead_code, unused_imports)]
 
 #[path = "../it/harness/mod.rs"]
