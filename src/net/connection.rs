@@ -10,7 +10,7 @@ use hyper_util::server::conn::auto::Builder;
 use tokio_util::sync::CancellationToken;
 
 use super::listener::Io;
-use super::router::Session;
+use super::session::Session;
 use super::unvectored::Unvectored;
 
 /// Room for a token and tracing headers.

@@ -1,9 +1,9 @@
 //! Everything between a socket and a face.
 //!
 //! A connection comes in through `listener`, `server` and `tls`, and `connection` serves it. For
-//! each request, `router` checks the token, has `body` receive it within the memory `budget`, and
-//! hands it to the face of its `protocol`. Heavy batches take `turns`, and admin calls run on
-//! `admin_threads`.
+//! each request, its `session` checks the token and has `body` receive it within the memory
+//! `budget`. The `router` then hands it to the face of its `protocol`. Heavy batches take `turns`,
+//! and admin calls run on `admin_threads`.
 
 mod address;
 mod admin_threads;
@@ -14,6 +14,7 @@ mod listener;
 mod protocol;
 mod router;
 mod server;
+mod session;
 mod tls;
 mod turns;
 mod unvectored;
