@@ -73,7 +73,7 @@ fn put_deltas(out: &mut Vec<u8>, deltas: impl Iterator<Item = Delta>) {
 
 /// `tally` in entry.rs reads the vector back.
 fn put_delta(out: &mut Vec<u8>, (address, tally): Delta) {
-    put_short(out, &address.to_bytes());
+    address.write_with_length(out);
     let vector = [
         (1, tally.decisions as f64),
         (2, tally.rewards as f64),

@@ -21,10 +21,11 @@ end
 local sums = {}
 
 -- Knuth's two-sum finds the rounding error of an addition exactly.
-local function add_vector(sum, vector)
+local function add_vector(sum, vector, factor)
   local high, low = sum.high, sum.low
   for at = 1, #vector, 9 do
     local index, number = struct.unpack("<Bd", vector, at)
+    number = number * factor
     local before = high[index] or 0
     local after = before + number
     local taken = after - before
@@ -32,16 +33,29 @@ local function add_vector(sum, vector)
   end
 end
 
-local function add_deltas(deltas)
+local function add_deltas(deltas, factor)
   local at = 1
   while at <= #deltas do
     local address, vector, next_at = struct.unpack("<Bc0Bc0", deltas, at)
     if not sums[address] then
       sums[address] = { high = {}, low = {} }
-      add_vector(sums[address], call("HGET", OPEN, "d" .. address) or "")
+      add_vector(sums[address], call("HGET", OPEN, "d" .. address) or "", 1)
     end
-    add_vector(sums[address], vector)
+    add_vector(sums[address], vector, factor)
     at = next_at
+  end
+end
+
+-- Many reports have the same deltas. Those are added in powers of two, by which a product is exact.
+local function add_repeated(times_by_deltas)
+  for deltas, times in pairs(times_by_deltas) do
+    local factor = 1
+    while times > 0 do
+      if times % 2 == 1 then
+        add_deltas(deltas, factor)
+      end
+      times, factor = math.floor(times / 2), factor * 2
+    end
   end
 end
 
@@ -95,7 +109,7 @@ local function take_claims(claims, adds)
     if decision_in(claim(unit, replaces, record)) ~= decision_in(record) then
       has_lost = has_lost or deltas ~= ""
     elseif adds then
-      add_deltas(deltas)
+      add_deltas(deltas, 1)
     end
   end
   return has_lost
@@ -118,7 +132,7 @@ end
 
 -- Returns a letter for each report: n for new, d for a duplicate, x if it is too old to tell.
 local function take_reports(reports, adds)
-  local letters, deadlines = {}, {}
+  local letters, deadlines, times = {}, {}, {}
   for i, fields in ipairs(reports) do
     local chunk, offset, deadline, value, order, deltas = unpack(fields)
     letters[i] = "x"
@@ -133,20 +147,21 @@ local function take_reports(reports, adds)
       if adds and is_new and earlier then
         add_further_order(deltas, value, earlier)
       elseif adds and is_new then
-        add_deltas(deltas)
+        times[deltas] = (times[deltas] or 0) + 1
       end
     end
   end
   for chunk, deadline in pairs(deadlines) do
     call("ZADD", EXPIRY, "GT", deadline, chunk)
   end
+  add_repeated(times)
   return table.concat(letters)
 end
 
 -- Without `adds`, the events are only remembered. Returns the letters of take_reports, and whether
 -- the pod has counted something that the fleet has not.
 local function take_events(counts, claims, reports, adds)
-  add_deltas(adds and counts or "")
+  add_deltas(adds and counts or "", 1)
   local has_lost = take_claims(unpack_claims(claims), adds)
   local letters = take_reports(records("<Bc0HddBc0Hc0", reports), adds)
   store_sums()
