@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
+use std::{fs, io, panic, process};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use bytes::Buf;
 use foldhash::HashMap;
 
@@ -17,9 +17,9 @@ use super::translate;
 use crate::bandit::{ExperimentId, RewardKind, Time};
 use crate::record::{
     Acknowledgement, Batch, Change, Claim, Cursor, DecisionId, DecisionToken, DedupChunk, Events,
-    Keyring, Membership, Order, Position, Serial, UnitKey,
+    Keyring, Membership, Order, Position, Secrets, Serial, UnitKey,
 };
-use crate::store::{Folder, checkpoint};
+use crate::store::{self, Folder, checkpoint};
 
 /// A unit's key, when it may be forgotten, and its decision.
 const UNIT_BYTES: usize = 12 + 6 + 48;
@@ -42,7 +42,31 @@ pub fn progress(folder: &Folder) -> Option<Progress> {
     Some(Progress(records.parse().ok()?, bytes.parse().ok()?))
 }
 
+/// Hands all that the folder holds to `emit`.
+///
+/// Format 1 has no checksums of whole files, and sled panics on some damage. A release build cannot
+/// catch that, so this function then logs the refusal itself and ends the process.
 pub fn read(
+    folder: &Path,
+    progress: Progress,
+    now: Time,
+    emit: &mut dyn FnMut(Item) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let usual_hook = Arc::new(panic::take_hook());
+    let (path, hook) = (folder.to_owned(), usual_hook.clone());
+    panic::set_hook(Box::new(move |info| {
+        if info.location().is_some_and(|place| place.file().contains("/sled-")) {
+            tracing::error!("{:#}", store::explain(anyhow!("cannot read `sled`"), &path));
+            process::exit(1);
+        }
+        hook(info);
+    }));
+    let result = read_files(folder, progress, now, emit);
+    panic::set_hook(Box::new(move |info| usual_hook(info)));
+    result
+}
+
+fn read_files(
     folder: &Path,
     progress: Progress,
     now: Time,
@@ -67,6 +91,17 @@ pub fn read(
         let claims = shard?.chunks(UNIT_BYTES).map(unit).collect::<Option<_>>();
         let claims = claims.context("a unit is malformed")?;
         translator.change(Change::Events(Events { claims, ..Events::default() }))?;
+    }
+    Ok(())
+}
+
+/// Fails if a lone pod's own secret is not the one that it last ran with. Format 2 will have a
+/// checksum of the file, so the right one could not be put back afterwards.
+pub fn check_secret(folder: &Path, keyring: &Keyring) -> anyhow::Result<()> {
+    // A pod that was always given `--secret-file` has none.
+    if folder.join("secret").exists() {
+        let text = fs::read_to_string(folder.join("secret")).context("cannot read `secret`")?;
+        ensure!(Secrets::parse(&text).is_ok_and(|it| it.adopt(keyring)), "`secret` has changed");
     }
     Ok(())
 }

@@ -64,6 +64,13 @@ pub(super) fn read(folder: &Path, name: &str) -> anyhow::Result<Vec<Vec<u8>>> {
 pub fn open_copy(folder: &Path, name: &str) -> anyhow::Result<sled::Db> {
     let temporary = folder.join(files::new_name(TEMPORARY_KIND));
     copy(&folder.join(name), &temporary)?;
+    // With its index, if it has one, sled passes over damage to what it no longer needs.
+    for file in fs::read_dir(folder.join(name))? {
+        let file = file?;
+        if file.file_name().to_string_lossy().starts_with("snap.") {
+            fs::copy(file.path(), temporary.join(file.file_name()))?;
+        }
+    }
     Ok(open(&temporary)?)
 }
 
@@ -72,7 +79,7 @@ fn open(path: &Path) -> sled::Result<sled::Db> {
     config.cache_capacity(1 << 20).flush_every_ms(None).open()
 }
 
-/// Leaves out sled's `snap.*` files, which only repeat what `db` holds.
+/// Leaves out sled's index, `snap.*`, which it can rebuild from an undamaged `db`.
 fn copy(from: &Path, to: &Path) -> io::Result<Vec<(PathBuf, Fingerprint)>> {
     fs::create_dir_all(to.join("blobs"))?;
     let mut names = vec![PathBuf::from("conf"), PathBuf::from("db")];

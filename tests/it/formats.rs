@@ -1,6 +1,7 @@
 //! What users stored must open in every later release. Never change these fixtures; add to them.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use banditd::bandit::Time;
@@ -109,9 +110,13 @@ async fn a_kill_or_a_power_cut_in_the_middle_of_a_migration_loses_nothing() {
 #[tokio::test]
 async fn a_damaged_folder_of_format_1_is_refused_with_the_way_out() {
     let fixture = Fixture::open("lone-pod.tar.gz").await;
-    for (file, is_deleted) in
-        [("sled/db", true), ("sled/db", false), ("intake", true), ("progress", true)]
-    {
+    for (file, is_deleted) in [
+        ("sled/db", true),
+        ("sled/db", false),
+        ("intake", true),
+        ("progress", true),
+        ("secret", false),
+    ] {
         let pod = fixture.give("data", Sidecar::builder());
         let path = pod.path("data").join(file);
         let bytes = fs::read(&path).unwrap();
@@ -119,6 +124,31 @@ async fn a_damaged_folder_of_format_1_is_refused_with_the_way_out() {
             .unwrap();
         assert_contains(&pod.refusal().await, "is damaged; put back a copy");
     }
+}
+
+/// Damages a part of the lone pod's database that later writes have replaced.
+fn flip_old_bit(file: &Path) {
+    let mut bytes = fs::read(file).unwrap();
+    bytes[3_200_000] ^= 4;
+    fs::write(file, bytes).unwrap();
+}
+
+#[tokio::test]
+async fn damage_to_format_1_that_makes_sled_panic_is_refused_with_the_way_out() {
+    let fixture = Fixture::open("lone-pod.tar.gz").await;
+    let pod = fixture.give("data", Sidecar::builder());
+    flip_old_bit(&pod.path("data/sled/db"));
+    assert_contains(&pod.refusal().await, "is damaged; put back a copy");
+}
+
+#[tokio::test]
+async fn damage_to_format_1_that_its_release_passed_over_does_no_harm() {
+    let fixture = Fixture::open("lone-pod.tar.gz").await;
+    let pod = fixture.give("data", Sidecar::builder());
+    // As at any restart, sled writes an index. That says which of its bytes it still needs.
+    drop(sled::Config::new().path(pod.path("data/sled")).flush_every_ms(None).open().unwrap());
+    flip_old_bit(&pod.path("data/sled/db"));
+    assert_lone_pod_is_whole(&fixture, &pod.start().await).await;
 }
 
 /// With what only the killed pod's folder held: 3 rewards, 2 orders by unit, a new unit and a pin.

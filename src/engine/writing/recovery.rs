@@ -46,6 +46,9 @@ fn migrate(
         }
     })?;
     let Replay { state, mut store, .. } = replay;
+    if !state.outbox.is_in_fleet() {
+        format1::check_secret(&path, &state.keyring)?;
+    }
     store.checkpoint(state.checkpoint(false).flat_map(Change::into_records))?;
     Ok((state, store))
 }
