@@ -12,6 +12,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use rustix::io::Errno;
 
 use super::files;
 
@@ -132,11 +133,15 @@ pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
         FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull,
     };
     let folder = folder.display();
-    let kind = error.chain().find_map(|cause| match cause.downcast_ref() {
-        Some(sled::Error::Io(error)) => Some(error.kind()),
-        _ => cause.downcast_ref().map(io::Error::kind),
+    let cause = error.chain().find_map(|cause| match cause.downcast_ref() {
+        Some(sled::Error::Io(error)) => Some(error),
+        _ => cause.downcast_ref::<io::Error>(),
     });
+    let (kind, errno) = (cause.map(io::Error::kind), cause.and_then(Errno::from_io_error));
     error.context(match kind {
+        _ if matches!(errno, Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => {
+            format!("cannot open the data folder {folder}; allow more open files, or more memory")
+        }
         Some(
             StorageFull | QuotaExceeded | FileTooLarge | PermissionDenied | ReadOnlyFilesystem,
         ) => {
@@ -148,4 +153,17 @@ pub fn explain(error: anyhow::Error, folder: &Path) -> anyhow::Error {
              Valkey)"
         ),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lack_of_resources_is_not_called_damage() {
+        let advice = |errno: Errno| explain(io::Error::from(errno).into(), Path::new("data"));
+        assert!(advice(Errno::MFILE).to_string().contains("allow more open files"));
+        assert!(advice(Errno::NOSPC).to_string().contains("make room"));
+        assert!(advice(Errno::NOENT).to_string().contains("is damaged"));
+    }
 }
