@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::io::{BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -65,10 +65,8 @@ pub fn read<E: From<Invalid>>(
     let mut reader = Reader { format: None, has_read: false, now, take: &mut take, failure: None };
     // If the format comes after the experiments, as a JSON tool may leave it, a second pass reads them.
     for _ in 0..2 {
-        let unreadable =
-            |cause| Invalid(format!("this is not a snapshot from banditctl export: {cause}"));
-        json.rewind().map_err(serde_json::Error::io).map_err(unreadable)?;
-        let mut parser = serde_json::Deserializer::from_reader(BufReader::new(&mut json));
+        let text = text_from_start(&mut json).map_err(serde_json::Error::io).map_err(unreadable)?;
+        let mut parser = serde_json::Deserializer::from_reader(text);
         let parsed = parser.deserialize_map(&mut reader).and_then(|()| parser.end());
         reader.failure.take().map_or(Ok(()), Err)?;
         parsed.map_err(unreadable)?;
@@ -77,6 +75,25 @@ pub fn read<E: From<Invalid>>(
         }
     }
     Err(Invalid("this is not a snapshot from banditctl export".into()).into())
+}
+
+/// Passes over the byte order mark that some editors add.
+fn text_from_start(mut json: impl Read + Seek) -> io::Result<impl Read> {
+    const MARK: &[u8] = "\u{feff}".as_bytes();
+    json.rewind()?;
+    let mut text = BufReader::new(json);
+    if text.fill_buf()?.starts_with(MARK) {
+        text.consume(MARK.len());
+    }
+    Ok(text)
+}
+
+fn unreadable(cause: serde_json::Error) -> Invalid {
+    Invalid(if cause.is_eof() {
+        format!("the snapshot is cut short, at line {}; export or copy it again", cause.line())
+    } else {
+        format!("this is not a snapshot from banditctl export: {cause}")
+    })
 }
 
 struct Reader<'a, E> {
@@ -159,7 +176,7 @@ impl Entry {
         experiment.definition.check_known(&names.collect::<Vec<_>>())?;
         let evidence = record::evidence::from_wire(self.evidence)?;
         check_sizes(&experiment, &evidence)?;
-        let totals = evidence.arms.values().map(|arm| arm.total());
+        let totals = evidence.arms.values().map(|arm| arm.total()).chain([evidence.freed]);
         for total in totals.chain(experiment.history.values().copied()) {
             check_sum(&total, experiment.settings().reward)?;
         }
@@ -173,7 +190,7 @@ fn check_sizes(experiment: &Experiment, evidence: &Evidence) -> Result<(), Inval
     let tallies =
         arms.flat_map(|arm| arm.cells.iter().map(|cell| &cell.tally).chain([&arm.pinned]));
     let (mut count, mut size) = (0.0, 0.0);
-    for tally in tallies.chain(experiment.history.values()) {
+    for tally in tallies.chain([&evidence.freed]).chain(experiment.history.values()) {
         count += (tally.decisions as f64).abs() + (tally.rewards as f64).abs();
         size += tally.sum.hi().powi(2) + tally.squares.hi().abs();
     }

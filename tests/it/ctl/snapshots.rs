@@ -73,6 +73,23 @@ async fn an_import_is_whole_or_nothing_and_overwrites_only_when_told() {
 }
 
 #[tokio::test]
+async fn an_edited_snapshot_is_taken_or_refused_with_the_cause() {
+    let sidecar = created("e --arms a,b").await;
+    let snapshot = sidecar.ctl("export").await.ok();
+    let import = async |text: &str| {
+        fs::write(sidecar.path("edited.json"), text).unwrap();
+        sidecar.ctl("import edited.json --replace --yes").await
+    };
+    import(&format!("\u{feff}{snapshot}")).await.ok();
+    assert_contains(&import(&snapshot[..snapshot.len() / 2]).await.failed(1), "cut short");
+    for (decisions, cause) in [(-1, "below 0"), (i64::MAX, "impossibly large")] {
+        let mut json: serde_json::Value = serde_json::from_str(&snapshot).unwrap();
+        json["experiments"][0]["evidence"]["freed"] = serde_json::json!([decisions, 0, []]);
+        assert_contains(&import(&json.to_string()).await.failed(1), cause);
+    }
+}
+
+#[tokio::test]
 async fn a_name_in_the_csv_is_no_formula() {
     let sidecar = created("@e --arms =1+1,b;=2 --weights 1,0").await;
     reward(&sidecar, &decisions(&sidecar, "@e", 3).await[..2]).await;
