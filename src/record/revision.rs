@@ -1,4 +1,4 @@
-//! The latest word on an experiment, and the patch that leads from one such word to the next.
+//! A revision is an experiment as its last edit left it. A patch leads from one revision to the next.
 
 use std::sync::Arc;
 

@@ -81,7 +81,7 @@ impl Log {
         if self.buffer.len() as u64 >= STEP { self.write_buffer() } else { Ok(()) }
     }
 
-    /// Once this returns, the records are safe from a power cut. Before, all of them are or none.
+    /// Once this returns, the records are safe from a power cut. A cut before then keeps all or none.
     pub fn commit(&mut self) -> io::Result<()> {
         self.chain.write(&mut self.buffer, &[])?;
         self.write_buffer()?;

@@ -1,4 +1,4 @@
-//! The file `manifest`: which files make up the last checkpoint. Replacing it makes the next one real.
+//! The file `manifest`: which files make up the last checkpoint. Replacing it puts the next in force.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

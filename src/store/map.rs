@@ -99,8 +99,8 @@ impl DiskMap {
         if is_full { self.flush() } else { Ok(()) }
     }
 
-    /// Makes room, and keeps the tables few. A merge drops
-    /// the entries that were needed only until `expired`.
+    /// Makes room, and keeps the tables few. A merge drops the entries that were needed only until
+    /// `expired`. A sweep, which comes twice a day, is a merge of all tables.
     ///
     /// Returns true when all tables have been swept. The old ones go with the next checkpoint.
     pub fn maintain(&self, now: Time, expired: Time) -> anyhow::Result<bool> {

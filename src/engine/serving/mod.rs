@@ -1,4 +1,11 @@
-//! The half of the engine that runs on the callers' threads. It never waits for a disk or a socket.
+//! The half of the engine that runs on the callers' threads, which never wait for a disk or a socket.
+//!
+//! | File | Its job |
+//! |---|---|
+//! | `choose` | Makes a `decision` from a `live` experiment, and adds one to its `counters` |
+//! | `sticky` | Keeps a unit's decision the same |
+//! | `report` | Checks rewards and sightings, and hands them to the writer |
+//! | `resolver` | Uses the map of units, on a thread of its own, for the jobs in the `unit_queue` |
 
 pub mod choose;
 pub mod counters;

@@ -4,9 +4,10 @@
 //! |---|---|
 //! | `collector` | The decision counts that are on their way into the evidence |
 //! | `reports` | The callers that wait for an answer; `judge` says what their reports are worth |
+//! | `deferred` | The look-ups for reports by unit that were queued during an outage |
 //! | `editor` | The edits that wait for their turn |
 //! | `queries` | The reads that wait for the fleet |
-//! | `journal` | The state and the store. Every change goes through it |
+//! | `journal` | The state and the store. Every change goes through it; `recovery` fills it at the start |
 //! | `backend` | All that differs between a lone pod and a `member` of a fleet |
 //! | `publisher` | Nothing: it shows decisions what is in force |
 
