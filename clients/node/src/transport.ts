@@ -41,27 +41,25 @@ export class Transport {
   }
 
   call<T>(method: string, message: object): Promise<T> {
-    const { timeoutMs, background } = this.#options;
     const body = JSON.stringify(message);
     return new Promise((resolve, reject) => {
       let request: http.ClientRequest | undefined;
       let isLate = false;
       const fail = (error: Error) => {
-        clearTimeout(timer);
+        cancelDeadline();
         reject(error);
       };
-      const timer = setTimeout(() => {
+      const cancelDeadline = setDeadline(this.#options, () => {
         isLate = true;
         fail(new CallError("deadline_exceeded", "banditd did not answer in time"));
         request?.destroy();
-      }, timeoutMs);
-      if (background) timer.unref();
+      });
 
       const send = () => {
         request = this.#request(method);
         request.on("response", (response) => {
           read<T>(response).then((answer) => {
-            clearTimeout(timer);
+            cancelDeadline();
             resolve(answer);
           }, fail);
         });
@@ -95,6 +93,24 @@ export class Transport {
     if (background) request.on("socket", (socket) => socket.unref());
     return request;
   }
+}
+
+/**
+ * Returns a function that cancels it. A busy event loop is not the sidecar's delay: the clock starts
+ * with the next tick, when a request is written, and an answer that has arrived is read first.
+ */
+function setDeadline({ timeoutMs, background }: TransportOptions, expire: () => void): () => void {
+  let timer: NodeJS.Timeout | undefined;
+  let isCancelled = false;
+  const expireAfterReading = () => setImmediate(() => isCancelled || expire());
+  process.nextTick(() => {
+    timer = setTimeout(expireAfterReading, timeoutMs);
+    if (background) timer.unref();
+  });
+  return () => {
+    isCancelled = true;
+    clearTimeout(timer);
+  };
 }
 
 async function read<T>(response: http.IncomingMessage): Promise<T> {

@@ -82,6 +82,17 @@ for (const fault of ["kill", "freeze"]) {
   });
 }
 
+test("a busy event loop does not turn an answer into a fallback", async (t) => {
+  const bandit = connect((await Sidecar.for(t)).address, { timeoutMs: 1000 });
+  await bandit.choose("button", BLUE);
+  for (const isSent of [false, true]) {
+    const decision = bandit.choose("button", BLUE);
+    if (isSent) await new Promise((resolve) => process.nextTick(resolve));
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1100);
+    assert(!(await decision).isFallback);
+  }
+});
+
 test("a refusal gets the fallback and a warning", async (t) => {
   const bandit = connect((await Sidecar.for(t)).address);
   assert((await bandit.choose("absent", BLUE)).isFallback);

@@ -4,6 +4,7 @@ import math
 import multiprocessing
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -87,6 +88,26 @@ def test_a_sidecar_that_does_not_answer_gets_the_fallback(sidecar, connect, wait
     assert [decision.arm for decision in ranking] == ["c", "b"]
     assert wait(bandit.flush(0))
     assert len(caplog.records) <= 3
+
+
+def test_a_busy_event_loop_does_not_turn_an_answer_into_a_fallback(sidecar):
+    async def choose_while_busy():
+        async with AsyncClient(sidecar.address, timeout=1) as bandit:
+            await bandit.choose("button", fallback="blue")
+            decision = asyncio.create_task(bandit.choose("button", fallback="blue"))
+            asyncio.get_running_loop().call_soon(time.sleep, 1.1)
+            return await decision
+
+    assert not asyncio.run(choose_while_busy()).is_fallback
+
+
+def test_eligible_arms_may_be_ids_of_any_type(sidecar, connect, wait):
+    class Sku:
+        def __str__(self):
+            return "red"
+
+    bandit = connect(sidecar.address)
+    assert wait(bandit.choose("button", fallback="blue", eligible_arms=[Sku()])).arm == "red"
 
 
 def test_a_refusal_gets_the_fallback_and_is_logged(sidecar, connect, wait, caplog):

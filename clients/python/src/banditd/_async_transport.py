@@ -1,6 +1,8 @@
 """Calls for asyncio, over connections that are kept open."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from ._address import Address
 from ._http import READ_BYTES, RequestWriter, ResponseReader, unreachable
@@ -25,7 +27,7 @@ class AsyncTransport:
     async def call(self, method: str, message: Json, timeout: float) -> Json:
         request = self._writer.write(method, message)
         try:
-            async with asyncio.timeout(timeout), self._slots:
+            async with _deadline(timeout), self._slots:
                 while self._idle:
                     try:
                         return await self._exchange(self._idle.pop(), request)
@@ -58,3 +60,14 @@ class AsyncTransport:
             raise
         self._idle.append(connection)
         return response.message()
+
+
+@asynccontextmanager
+async def _deadline(seconds: float) -> AsyncIterator[None]:
+    """Expires one turn of the loop late, so that a busy loop first reads what has arrived."""
+    async with asyncio.timeout(None) as timeout:
+        timer = asyncio.get_running_loop().call_later(seconds, timeout.reschedule, 0)
+        try:
+            yield
+        finally:
+            timer.cancel()

@@ -39,7 +39,7 @@ def choose_request(
 ) -> Json:
     request: Json = {"experiment": experiment, **fields}
     if eligible_arms is not None:
-        request["eligibleArms"] = list(eligible_arms)
+        request["eligibleArms"] = list(map(str, eligible_arms))
         # To banditd an empty list means all arms, which is the opposite of what was asked.
         if not request["eligibleArms"]:
             raise CallError("failed_precondition", "no arm is eligible")
