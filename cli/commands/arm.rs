@@ -94,10 +94,7 @@ impl Arm {
                         arms.into_iter().map(|name| ListedArm { name, payload: None }).collect()
                     }
                 };
-                let names: Vec<String> = arms.iter().map(|arm| arm.name.clone()).collect();
-                let count = plural(names.len() as u64, "arm");
-                let message = format!("{name} has {count}: {}.", some_of(&names));
-                (name, Edit::SetArms(ArmList { arms }), message)
+                return set_arms(remote, name, arms).await;
             }
             Arm::Disable(Arms { name, arms }) => {
                 let message = format!("Disabled {} in {name}.", some_of(&arms));
@@ -110,6 +107,18 @@ impl Arm {
         };
         edit(remote, name, change, message).await
     }
+}
+
+async fn set_arms(remote: &Remote, name: String, arms: Vec<ListedArm>) -> anyhow::Result<Changed> {
+    let names: Vec<String> = arms.iter().map(|arm| arm.name.clone()).collect();
+    let edit = Some(Edit::SetArms(ArmList { arms }));
+    let request = proto::EditRequest { name: name.clone(), edit };
+    let proto::EditResponse { this_pod_only, unchanged } =
+        remote.admin().await?.edit(request).await?.into_inner();
+    let count = plural(names.len() as u64, "arm");
+    let note = if unchanged { " Nothing changed." } else { "" };
+    let message = format!("{name} has {count}: {}.{note}", some_of(&names));
+    Ok(Changed { name, message, this_pod_only })
 }
 
 fn read_arms(file: &Path) -> anyhow::Result<Vec<ListedArm>> {

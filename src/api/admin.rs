@@ -40,9 +40,12 @@ impl Admin {
         let edit = edit.ok_or_else(|| Error::invalid("the request holds no edit"))?;
         let edit = Edit::try_from(edit)?;
         let change = edit::brief(&edit);
+        let served = || self.engine.decider(0).experiment(&name).ok().cloned();
+        let before = served();
         let this_pod_only = matches!(self.engine.edit(&name, edit).await?, Reach::ThisPodOnly);
+        let unchanged = before.is_some() && before == served();
         info!(experiment = name, change, this_pod_only, "edited");
-        Ok(proto::EditResponse { this_pod_only })
+        Ok(proto::EditResponse { this_pod_only, unchanged })
     }
 
     pub async fn delete(

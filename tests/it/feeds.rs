@@ -115,8 +115,9 @@ async fn arm_set_adds_removes_and_keeps_in_one_edit() {
     sidecar.train("feed", "c", 10, 4).await;
     sidecar.ctl("pin feed a").await.ok();
 
-    for _ in 0..2 {
-        assert_eq!(sidecar.ctl("arm set feed d c b").await.ok(), "feed has 3 arms: d, c, b.\n");
+    for note in ["", " Nothing changed."] {
+        let printed = sidecar.ctl("arm set feed d c b").await.ok();
+        assert_eq!(printed, format!("feed has 3 arms: d, c, b.{note}\n"));
         assert_eq!(sidecar.arms("feed").await, ["b=old", "c=old", "d="]);
     }
     assert_eq!(sidecar.inspect("feed").await.pin, None);
