@@ -2,6 +2,8 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
+const NULL_IF_EMPTY: &str = r#"#[serde(serialize_with = "null_if_empty")]"#;
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
     let mut compiler = protox::Compiler::new(["proto"])?;
@@ -19,6 +21,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .field_attribute("InspectResponse.now_ms", "#[serde(skip)]")
         .field_attribute("InspectResponse.plot", "#[serde(skip)]")
         .field_attribute("Settings.clear_missing_reward", "#[serde(skip)]")
+        .field_attribute("InspectResponse.has_odds", "#[serde(skip)]")
+        .field_attribute("ArmResult.interval", NULL_IF_EMPTY)
+        .field_attribute("ArmResult.lift_interval", NULL_IF_EMPTY)
         .field_attribute("chunk", "#[serde(skip)]")
         .compile_fds(compiler.file_descriptor_set())?;
     compile_records()

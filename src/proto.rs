@@ -18,6 +18,11 @@ pub const APPLICATION_MESSAGE_BYTES: usize = 4 << 20;
 /// The largest message of `AdminService`. The most arms with the longest payloads take 44 MB.
 pub const ADMIN_MESSAGE_BYTES: usize = 64 << 20;
 
+/// In JSON, an interval that is not there is `null`.
+fn null_if_empty<S: serde::Serializer>(ends: &[f64], serializer: S) -> Result<S::Ok, S::Error> {
+    serde::Serialize::serialize(&(!ends.is_empty()).then_some(ends), serializer)
+}
+
 /// Both sides of the wire send settings.
 impl From<crate::bandit::Options> for Settings {
     fn from(options: crate::bandit::Options) -> Settings {

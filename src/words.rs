@@ -34,6 +34,19 @@ pub fn a_chance(probability: f64) -> String {
     format!("{} {text} chance", if vowel { "an" } else { "a" })
 }
 
+/// `+42%`, or `-3.5%` for a small one.
+pub fn signed_percent(share: f64) -> String {
+    format!("{:+.*}%", usize::from(share.abs() < 0.0995), 100.0 * share)
+}
+
+/// An amount in at least three digits: `250,000`, `0.0312`.
+pub fn amount(number: f64) -> String {
+    match number.abs() {
+        0.0 | 100.0.. => count(number),
+        size => format!("{number:.*}", (2.0 - size.log10().floor()).min(12.0) as usize),
+    }
+}
+
 /// The first few of some names: `a, b, c and 7 more`.
 pub fn some_of(names: &[String]) -> String {
     match names.split_at_checked(5) {

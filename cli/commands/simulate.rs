@@ -24,7 +24,7 @@ pub struct Simulate {
     /// A scenario file, or the name of one that is built in. Other flags override it
     #[arg(long, value_name = "FILE.toml")]
     scenario: Option<PathBuf>,
-    /// Run all twelve scenarios that are built in
+    /// Run all seventeen scenarios that are built in
     #[arg(long, conflicts_with_all = ["scenario", "plot", "rates"])]
     suite: bool,
     /// The policies to compare [default: thompson,auto; for --suite also ucb,epsilon-greedy]

@@ -6,7 +6,9 @@ use console::{Alignment, measure_text_width, pad_str, style};
 
 pub struct Table {
     alignments: Vec<Alignment>,
+    /// The headings come first.
     rows: Vec<Vec<String>>,
+    heading_lines: usize,
 }
 
 impl Table {
@@ -17,7 +19,13 @@ impl Table {
             None => (Alignment::Right, (*heading).to_owned()),
         };
         let (alignments, headings) = headings.iter().map(column).unzip();
-        Table { alignments, rows: vec![headings] }
+        Table { alignments, rows: vec![headings], heading_lines: 1 }
+    }
+
+    /// Adds a line above the headings.
+    pub fn heading_above(&mut self, cells: Vec<String>) {
+        self.rows.insert(0, cells);
+        self.heading_lines += 1;
     }
 
     pub fn row(&mut self, cells: Vec<String>) {
@@ -39,7 +47,7 @@ impl fmt::Display for Table {
             let cells = cells.map(|((cell, width), side)| pad_str(cell, *width, *side, None));
             let line = cells.collect::<Vec<_>>().join("  ");
             let line = style(line.trim_end());
-            writeln!(f, "{}", if index == 0 { line.dim() } else { line })?;
+            writeln!(f, "{}", if index < self.heading_lines { line.dim() } else { line })?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! The answer to `Inspect`.
 
 use super::{plot, settings, verdict, warnings};
-use crate::bandit::analysis::{Analysis, Standing};
+use crate::bandit::analysis::{Analysis, Lift};
 use crate::bandit::{Arm, ArmEvidence, Source, Tally, Time};
 use crate::engine::Reading;
 use crate::proto;
@@ -30,39 +30,45 @@ pub fn answer(
         now_ms: now.0,
         arms: arms(reading, &analysis, &totals),
         verdict: Some(verdict::in_words(experiment, evidence, &analysis, now)),
-        changed_ms: analysis.recent.as_ref().map(|(at, _)| at.0),
-        warnings: warnings::all(reading, &totals, now),
+        changed_ms: analysis.certain_change().map(|at| at.0),
+        has_odds: analysis.has_odds,
+        warnings: warnings::all(reading, &analysis, &totals, now),
         plot: request.plot.then(|| plot::of(experiment, evidence, &analysis, now)),
     }
 }
 
 fn arms(reading: &Reading, analysis: &Analysis, totals: &[Tally]) -> Vec<proto::ArmResult> {
-    let standings = &analysis.overall.arms;
+    let standings = &analysis.ranking.arms;
     let served = totals.iter().any(|total| total.decisions > 0);
-    let traffic =
-        |arm: usize| if served { totals[arm].decisions as f64 } else { standings[arm].trials };
+    let traffic = |arm: usize| {
+        if served { totals[arm].decisions as f64 } else { standings[arm].estimate.trials }
+    };
     let all_traffic = (0..totals.len()).map(traffic).sum::<f64>().max(f64::MIN_POSITIVE);
     let result = |(index, arm): (usize, &Arm)| {
         let (standing, total) = (&standings[index], &totals[index]);
+        let lift = Lift::of(standing, &standings[0]).filter(|_| index > 0);
+        let (trials, mean, prob_best) =
+            (standing.estimate.trials, standing.mean, standing.prob_best);
+        let interval = if analysis.has_means { standing.interval().to_vec() } else { Vec::new() };
+        let recent = |_| proto::Recent { trials, mean, interval: interval.clone(), prob_best };
         proto::ArmResult {
             name: arm.name.clone(),
             enabled: reading.experiment.is_enabled(arm),
             decisions: total.decisions as u64,
             rewards: total.rewards as u64,
             reward_sum: total.sum.hi(),
-            trials: standing.trials,
+            trials,
             share: traffic(index) / all_traffic,
-            mean: standing.mean,
-            interval: standing.interval.to_vec(),
-            prob_best: standing.prob_best,
-            expected_loss: standing.expected_loss,
-            lift: standing.lift_over(&standings[0]).filter(|_| index > 0),
-            recent: analysis.recent.as_ref().map(|(_, ranking)| recent(&ranking.arms[index])),
+            current_share: analysis.current_shares[index],
+            mean: analysis.has_means.then_some(mean),
+            recent: analysis.certain_change().map(recent),
+            interval,
+            prob_best,
+            expected_loss: if analysis.has_means { standing.expected_loss } else { 0.0 },
+            lift: lift.map(|lift| lift.estimate),
+            lift_interval: lift.map(|lift| lift.interval.to_vec()).unwrap_or_default(),
+            unreported: standing.estimate.shortfall.is_some(),
         }
     };
     reading.experiment.arms().iter().enumerate().map(result).collect()
-}
-
-fn recent(&Standing { trials, mean, interval, prob_best, .. }: &Standing) -> proto::Recent {
-    proto::Recent { trials, mean, interval: interval.to_vec(), prob_best }
 }

@@ -26,7 +26,7 @@ pub fn of(
     let spans = spans(evidence, now);
     let all_decisions: Vec<f64> = spans.iter().map(decisions).collect();
     let curves = |index: usize| {
-        let arm = &experiment.arms()[index];
+        let (arm, estimate) = (&experiment.arms()[index], &analysis.ranking.arms[index].estimate);
         let period = |(span, all): (&Range<Time>, &f64)| {
             let tally = evidence.arms.get(&arm.id).map(|arm| tally(arm, span)).unwrap_or_default();
             let trials = tally.trials(experiment.settings().reward);
@@ -39,11 +39,15 @@ pub fn of(
         };
         proto::PlotArm {
             name: arm.name.clone(),
-            density: density(analysis.overall.arms[index].posterior),
+            density: if analysis.has_means && estimate.trials > 0.0 {
+                density(estimate.posterior)
+            } else {
+                Vec::new()
+            },
             periods: spans.iter().zip(&all_decisions).map(period).collect(),
         }
     };
-    let mut best = analysis.current().best_first();
+    let mut best = analysis.ranking.best_first();
     best.truncate(ARMS);
     // An arm then keeps its colour when the lead changes.
     best.sort_unstable();

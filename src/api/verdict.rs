@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use crate::bandit::analysis::{Analysis, Obstacle, Verdict};
-use crate::bandit::{Evidence, Experiment, Policy, Time, limits};
+use crate::bandit::analysis::{Analysis, Lift, Obstacle, Verdict};
+use crate::bandit::{Evidence, Experiment, Policy, RewardKind, Time, limits};
 use crate::proto;
-use crate::words::{a_chance, moment};
+use crate::words::{a_chance, moment, signed_percent};
 
+/// An arm is said to lead once it is this many times as likely to be best as the next.
+const LEAD: f64 = 3.0;
 const WEEK: Duration = Duration::from_secs(7 * 86_400);
 
 pub fn in_words(
@@ -15,65 +17,101 @@ pub fn in_words(
     analysis: &Analysis,
     now: Time,
 ) -> proto::Verdict {
+    let name = |arm: usize| experiment.arms()[arm].name.clone();
+    let (summary, leader) = summary(experiment, analysis);
     let notes = [
+        leader.and_then(|leader| lift(experiment, analysis, leader)),
         change(analysis),
         proof(experiment, analysis),
         analysis.verdict.arm().and_then(|_| week(experiment, evidence, now)),
     ];
     proto::Verdict {
         status: analysis.verdict.name().into(),
-        arm: analysis.verdict.arm().map(|arm| experiment.arms()[arm].name.clone()),
-        summary: summary(experiment, analysis),
+        arm: analysis.verdict.arm().map(name),
+        leader: leader.map(name),
+        summary,
         notes: notes.into_iter().flatten().collect(),
     }
 }
 
-fn summary(experiment: &Experiment, analysis: &Analysis) -> String {
-    let ranking = analysis.current();
+/// The answer, and the arm that it says is ahead.
+fn summary(experiment: &Experiment, analysis: &Analysis) -> (String, Option<usize>) {
+    let Analysis { ranking, verdict, faults, .. } = analysis;
     let name = |arm: usize| &experiment.arms()[arm].name;
-    let best = |arm: usize| a_chance(ranking.arms[arm].prob_best);
-    match (analysis.verdict, &ranking.best_first()[..ranking.enabled.len()]) {
+    let odds = |arm: usize| ranking.arms[arm].prob_best;
+    let is_untried = |arm: &usize| ranking.arms[*arm].estimate.trials == 0.0;
+    let contenders = &ranking.best_first()[..ranking.contenders.len()];
+    let text = match (*verdict, contenders) {
         (Verdict::Winner(arm), _) => {
             format!("{} wins. It is proven better than every other enabled arm.", name(arm))
         }
         (Verdict::Settled(arm), _) => format!(
-            "{} is settled, with {} of being best. Serving it from now on is expected \
-             to lose under 1%.",
+            "{} is settled, with {} of being best. Serving it from now on is expected to {}.",
             name(arm),
-            best(arm)
+            a_chance(odds(arm)),
+            settled_loss(experiment, ranking.arms[arm].mean)
         ),
+        _ if !faults.is_empty() => {
+            "No arm is named while something is wrong with the data: see below.".into()
+        }
         (_, []) => "No arm is enabled.".into(),
         (_, &[arm]) => {
             format!("{} is the only enabled arm, so there is nothing to compare.", name(arm))
         }
-        _ if ranking.arms.iter().all(|arm| arm.trials == 0.0) => "There are no trials yet.".into(),
-        (_, &[first, ..]) if ranking.arms[first].trials == 0.0 => {
-            format!("Too early to call: {} has no trials yet.", name(first))
+        _ if contenders.iter().all(is_untried) => "There are no trials yet.".into(),
+        _ if !analysis.has_means => "There are no orders yet.".into(),
+        (_, &[first, second, ..]) if is_untried(&first) || !analysis.has_odds => {
+            let untried = if is_untried(&first) { first } else { second };
+            format!("Too early to call: {} has no trials yet.", name(untried))
         }
-        (_, &[first, second, ..])
-            if ranking.arms[first].prob_best < 1.1 * ranking.arms[second].prob_best =>
-        {
-            format!(
-                "No arm leads. Too early to call: {} and {} are level.",
-                name(first),
-                name(second)
-            )
-        }
-        (_, &[first, second, ..]) => format!(
-            "{} leads, with {} of being best. Too early to call: {} could win.",
+        (_, &[first, second, ..]) if odds(first) < LEAD * odds(second) => format!(
+            "No arm leads. Too early to call: {} and {} are level.",
             name(first),
-            best(first),
             name(second)
         ),
+        (_, &[first, second, ..]) => {
+            let doubt = match odds(second) {
+                ..0.0005 => "that rests on too few rewards, or too little time side by side".into(),
+                _ => format!("{} could win", name(second)),
+            };
+            let (leader, odds) = (name(first), a_chance(odds(first)));
+            let text =
+                format!("{leader} leads, with {odds} of being best. Too early to call: {doubt}.");
+            return (text, Some(first));
+        }
+    };
+    (text, verdict.arm())
+}
+
+/// What the 1% of a settled arm is a part of.
+fn settled_loss(experiment: &Experiment, mean: f64) -> &'static str {
+    let settings = experiment.settings();
+    match (settings.reward, settings.minimize) {
+        (RewardKind::Revenue | RewardKind::Score, false) => "lose under 1% of its mean",
+        (RewardKind::Revenue | RewardKind::Score, true) => "add under 1% to its mean",
+        (_, false) if mean > 0.5 => "add under 1% to its failures",
+        (_, false) => "lose under 1% of its rewards",
+        (_, true) => "add under 1% to its rate",
     }
 }
 
-fn change(analysis: &Analysis) -> Option<String> {
-    let (at, _) = analysis.recent.as_ref()?;
-    Some(format!("The rates changed around {} UTC; this goes by the trials since.", moment(*at)))
+fn lift(experiment: &Experiment, analysis: &Analysis, leader: usize) -> Option<String> {
+    let arms = &analysis.ranking.arms;
+    let Lift { estimate, interval } = Lift::of(&arms[leader], &arms[0]).filter(|_| leader > 0)?;
+    let ([low, high], first) = (interval.map(signed_percent), &experiment.arms()[0].name);
+    Some(format!("Its lift over {first} is {} (95%: {low} to {high}).", signed_percent(estimate)))
 }
 
-/// What stands between this verdict and a proof, or between the proof and the table.
+fn change(analysis: &Analysis) -> Option<String> {
+    let change = analysis.change?;
+    let changed = if change.is_certain() { "changed" } else { "seem to have changed" };
+    Some(format!(
+        "The rates {changed} around {} UTC. An arm that changed is judged on its trials since.",
+        moment(change.at)
+    ))
+}
+
+/// What stands between this verdict and a proof.
 fn proof(experiment: &Experiment, analysis: &Analysis) -> Option<String> {
     let settings = experiment.settings();
     let starves_losers = settings.policy != Policy::Split && settings.floor == 0.0;
@@ -92,15 +130,12 @@ fn proof(experiment: &Experiment, analysis: &Analysis) -> Option<String> {
         (Verdict::Settled(_), None) => {
             "That is no proof; under this split or floor, more traffic may give one.".into()
         }
-        (Verdict::Winner(arm), _) if Some(arm) != analysis.overall.leader => {
-            "The means mix better and worse times; the proof compares arms side by side.".into()
-        }
         _ => return None,
     })
 }
 
 fn week(experiment: &Experiment, evidence: &Evidence, now: Time) -> Option<String> {
-    let first = evidence.arms.values().filter_map(|arm| Some(arm.cells.first()?.start)).min();
+    let first = evidence.first_trial();
     let seen = first.map(|first| now.since(first.max(experiment.started))).unwrap_or_default();
     (seen < WEEK).then(|| "It has not seen a whole week of live traffic.".into())
 }

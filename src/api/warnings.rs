@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use crate::bandit::{Experiment, Invalid, Notice, Source, Span, Tally, Time, limits};
+use crate::bandit::analysis::Analysis;
+use crate::bandit::{Experiment, Invalid, Notice, RewardKind, Source, Span, Tally, Time, limits};
 use crate::engine::Reading;
 use crate::proto::Warning;
-use crate::words::{command, moment, plural, some_of};
+use crate::words::{amount, chance, command, count, moment, plural, some_of};
 
 /// What has not happened for this long has been seen to.
 const LATELY: Duration = Duration::from_secs(86_400);
@@ -14,7 +15,7 @@ const ENOUGH_DECISIONS: i64 = 100;
 /// Some rewards are late whatever the window: up to one in this many.
 const STRAGGLERS: u64 = 1000;
 
-pub fn all(reading: &Reading, totals: &[Tally], now: Time) -> Vec<Warning> {
+pub fn all(reading: &Reading, analysis: &Analysis, totals: &[Tally], now: Time) -> Vec<Warning> {
     let total: Tally = totals.iter().sum();
     if !reading.serving {
         return vec![not_serving(&reading.experiment)];
@@ -23,6 +24,9 @@ pub fn all(reading: &Reading, totals: &[Tally], now: Time) -> Vec<Warning> {
         no_arms(&reading.experiment),
         pinned(&reading.experiment),
         no_rewards(&total),
+        unreported(&reading.experiment, analysis),
+        outlier(&reading.experiment, analysis),
+        ratio_mismatch(&reading.experiment, analysis),
         late_rewards(reading, &total, now),
         unknown_arms(reading, now),
     ];
@@ -31,6 +35,11 @@ pub fn all(reading: &Reading, totals: &[Tally], now: Time) -> Vec<Warning> {
 
 fn warning(kind: &str, message: String, advice: &str, command: String) -> Warning {
     Warning { kind: kind.into(), message, advice: advice.into(), command: Some(command) }
+}
+
+/// A warning whose cure lies outside banditd.
+fn without_command(kind: &str, message: String, advice: &str) -> Warning {
+    Warning { kind: kind.into(), message, advice: advice.into(), command: None }
 }
 
 /// Swaps the command for an edit of the file, if that is what defines the experiment.
@@ -76,6 +85,65 @@ fn no_rewards(total: &Tally) -> Option<Warning> {
     let report = "banditctl report DECISION_ID 1".into();
     let silent = total.decisions >= ENOUGH_DECISIONS && total.rewards == 0;
     silent.then(|| warning("no-rewards", message, "To try one of its ids", report))
+}
+
+fn unreported(experiment: &Experiment, analysis: &Analysis) -> Option<Warning> {
+    let (&first, others) = analysis.faults.unreported.split_first()?;
+    let shortfall = analysis.ranking.arms[first].estimate.shortfall?;
+    let name = |arm: &usize| experiment.arms()[*arm].name.clone();
+    let (reports, decisions) = (count(shortfall.reports), count(shortfall.decisions));
+    let mut message = format!(
+        "Only {reports} of the last {decisions} decisions for {} were reported, a smaller share \
+         than for other arms.",
+        name(&first)
+    );
+    if !others.is_empty() {
+        message +=
+            &format!(" So it is with {}.", some_of(&others.iter().map(name).collect::<Vec<_>>()));
+    }
+    let settings = experiment.settings();
+    if settings.missing_reward.is_some() {
+        let advice = "The others will get the missing reward once their window closes";
+        return Some(without_command("unreported", message, advice));
+    }
+    let (advice, value) = match (settings.reward, settings.minimize) {
+        (RewardKind::PassFail, false) => ("If silence is a failure", "0"),
+        (RewardKind::PassFail, true) => ("If silence is an error", "1"),
+        _ => ("To give silence a score", "SCORE"),
+    };
+    let update = command("update", &[&experiment.name], &format!("--missing-reward {value}"));
+    let warning = warning("unreported", message, advice, update);
+    Some(or_in_file(warning, experiment, &format!("set missing_reward = {value}")))
+}
+
+fn outlier(experiment: &Experiment, analysis: &Analysis) -> Option<Warning> {
+    let (arm, value) = analysis.faults.outlier?;
+    let message = format!(
+        "One reward of {} for {} decides which arm leads on plain totals. The totals hold it, and \
+         the estimates do not.",
+        amount(value),
+        experiment.arms()[arm].name
+    );
+    let advice = "Check whether it is real. If more like it come, they will be believed";
+    Some(without_command("outlier", message, advice))
+}
+
+fn ratio_mismatch(experiment: &Experiment, analysis: &Analysis) -> Option<Warning> {
+    let mismatch = analysis.faults.mismatch?;
+    let (counts, advice) = match mismatch.is_in_history {
+        true => (
+            "warm start's trials",
+            "Find out whether that test lost or doubled visitors, or had other weights",
+        ),
+        false => ("decisions", "Check that every pod has the same arms and weights"),
+    };
+    let message = format!(
+        "{} has {} of the {counts}, but the weights give it {}. That is beyond chance.",
+        experiment.arms()[mismatch.arm].name,
+        chance(mismatch.share),
+        chance(mismatch.expected_share)
+    );
+    Some(without_command("ratio-mismatch", message, advice))
 }
 
 fn late_rewards(

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
-use super::policy::{Knowledge, Rule, position};
-use super::sampling::{Among, Generator, Scores};
+use super::policy::{FittedModel, Rule};
+use super::sampling::{Among, Generator, Scores, position};
 use super::{Assignment, Experiment};
 
 /// How several slots are filled (Komiyama, Honda and Nakagawa 2015).
@@ -87,8 +87,8 @@ impl Chooser {
         }
     }
 
-    pub(super) fn learn(&mut self, arm: usize, knowledge: &Knowledge) {
-        self.means[arm] = self.rule.learn(arm, knowledge);
+    pub(super) fn learn(&mut self, arm: usize, fitted: &FittedModel) {
+        self.means[arm] = self.rule.learn(arm, fitted);
     }
 
     /// The pinned arm, if a call with these eligible arms is given it.
@@ -153,7 +153,7 @@ impl Chooser {
             let taken = ranking.len();
             fill(ranking, slots, rng, scores);
             if let Rule::Auto(draws) = &self.rule
-                && draws.temper(&ranking[taken..], among, &self.means, waiting, scores)
+                && draws.correct_for_batch(&ranking[taken..], among, &self.means, waiting, scores)
             {
                 ranking.truncate(taken);
                 fill(ranking, slots, rng, scores);

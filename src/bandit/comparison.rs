@@ -13,7 +13,7 @@ use std::time::Duration;
 use super::{ArmEvidence, ArmId, Bucket, RewardKind, Tally, Time, limits};
 
 /// A decision's count and its reward may be stamped some milliseconds apart.
-const SHORTEST_STRATUM_MS: u64 = 1024;
+const SHORTEST_STRATUM_MS: u64 = 64;
 /// Each stratum costs about one trial's worth of information, so smaller ones just merge.
 const SMALLEST_SPLIT: f64 = 64.0;
 /// Rates are taken to move by up to their own size in this time.
@@ -30,7 +30,7 @@ pub struct Comparison {
     pub observed: f64,
 }
 
-/// What [`super::Evidence`] keeps so that merging buckets changes no comparison.
+/// What the evidence keeps so that merging buckets changes no comparison.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct MergeCorrection {
     /// Earlier buckets merged while there were too many arms to pair, and are left out.
@@ -112,6 +112,51 @@ impl MergeCorrection {
             }
         }
         sums
+    }
+}
+
+/// What merging buckets has done to one arm's sums.
+#[derive(Debug, Clone, Copy)]
+pub struct MergeBias {
+    /// How much more the arm seems to have earned than it did side by side with the others.
+    pub rewards: f64,
+    /// The share of its seeming information that is of running side by side.
+    pub information_left: f64,
+}
+
+impl MergeBias {
+    /// For the arms whose comparison before the merges differs beyond chance from the one after.
+    /// That is Hausman's (1978) test: the difference's variance is that of the information lost.
+    pub fn by_arm(
+        arms: &Arms,
+        merge_correction: &MergeCorrection,
+        kind: RewardKind,
+    ) -> BTreeMap<ArmId, MergeBias> {
+        let mut biases = BTreeMap::new();
+        if merge_correction.pairs.is_empty() {
+            return biases;
+        }
+        let unmerged = merge_correction.compare(arms, Stratum::new(), kind);
+        let uncorrected = MergeCorrection { since: merge_correction.since, ..Default::default() };
+        let trials = |arm| arms.get(&arm).map_or(0.0, |arm| arm.total().trials(kind) as f64);
+        let all_trials: f64 = arms.keys().copied().map(trials).sum();
+        for ((a, b), merged) in uncorrected.compare(arms, Stratum::new(), kind) {
+            let side_by_side = unmerged.get(&(a, b)).copied().unwrap_or_default();
+            let excess = merged.lead - side_by_side.lead;
+            let lost = (merged.expected - side_by_side.expected).max(0.05 * merged.expected);
+            if excess * excess > 9.0 * lost && lost > 0.0 {
+                // A pair's lead counts for the share of all trials that the two have.
+                let rewards = excess * (trials(a) + trials(b)) / all_trials;
+                let left = (side_by_side.expected / merged.expected).clamp(1e-6, 1.0);
+                for (arm, rewards) in [(a, rewards), (b, -rewards)] {
+                    let none = MergeBias { rewards: 0.0, information_left: 1.0 };
+                    let bias = biases.entry(arm).or_insert(none);
+                    bias.rewards += rewards;
+                    bias.information_left = bias.information_left.min(left);
+                }
+            }
+        }
+        biases
     }
 }
 

@@ -4,8 +4,9 @@
 //! and as exact at 1e12 trials as at ten, and a look-up is cheap enough for ranking 10,000 arms.
 //!
 //! There are three axes. A *value* is a mean reward. Its *level* is its logit if it is a rate,
-//! which keeps apart rates too near 0 or 1 for a float, and otherwise the value itself. The table
-//! is evenly spaced in `t`, where `level = centre + width * sinh(t)`, so that a few hundred
+//! which keeps apart rates too near 0 or 1 for a float, its logarithm if it is revenue, and
+//! otherwise the value itself. The table is
+//! evenly spaced in `t`, where `level = centre + width * sinh(t)`, so that a few hundred
 //! entries cover both the peak and a long tail.
 
 use super::Posterior;
@@ -18,6 +19,8 @@ const MOST_STEPS: usize = 960;
 #[derive(Debug, Clone)]
 pub struct Distribution {
     posterior: Posterior,
+    /// -1 if this is the distribution of the negated mean.
+    sign: f64,
     centre: f64,
     width: f64,
     /// The `t` of the first entry.
@@ -41,6 +44,7 @@ impl Distribution {
             Posterior::Beta { alpha, beta } => {
                 ((alpha / beta).ln(), (1.0 / alpha + 1.0 / beta).sqrt().min(1.0))
             }
+            Posterior::Gamma { mean, shape } => (mean.ln(), shape.recip().sqrt().min(1.0)),
             Posterior::Student { mean, scale, .. } => {
                 (mean, scale.max(mean.abs() * 1e-13).max(1e-150))
             }
@@ -59,11 +63,24 @@ impl Distribution {
         heights.extend([2.0].into_iter().chain(side(STEP)));
         let last = first + STEP * (heights.len() - 1) as f64;
         let ends = [first, last].map(|t| centre + width * t.sinh());
-        Distribution { posterior, centre, width, first, entries: summed(&heights), ends }
+        Distribution { posterior, sign: 1.0, centre, width, first, entries: summed(&heights), ends }
+    }
+
+    /// The distribution of minus the mean reward, for ranking arms where lower is better.
+    pub(super) fn negated(mut self) -> Distribution {
+        self.entries.reverse();
+        self.entries.iter_mut().for_each(|entry| entry.below = 1.0 - entry.below);
+        Distribution {
+            sign: -self.sign,
+            centre: -self.centre,
+            first: -self.first - STEP * (self.entries.len() - 1) as f64,
+            ends: [-self.ends[1], -self.ends[0]],
+            ..self
+        }
     }
 
     pub fn mean(&self) -> f64 {
-        self.posterior.mean()
+        self.sign * self.posterior.mean()
     }
 
     /// The value that the mean reward is under with this chance.
@@ -85,12 +102,15 @@ impl Distribution {
     }
 
     pub fn density(&self, value: f64) -> f64 {
+        let value = self.sign * value;
         let (level, stretch) = match self.posterior {
+            Posterior::Gamma { .. } if value <= 0.0 => return 0.0,
+            Posterior::Gamma { .. } => (value.ln(), value),
             Posterior::Beta { .. } if value <= 0.0 || value >= 1.0 => return 0.0,
             Posterior::Beta { .. } => ((value / (1.0 - value)).ln(), value * (1.0 - value)),
             Posterior::Student { .. } => (value, 1.0),
         };
-        let t = self.t(level);
+        let t = self.t(self.sign * level);
         self.interpolate((t - self.first) / STEP).slope / (STEP * self.width * t.cosh() * stretch)
     }
 
@@ -119,7 +139,8 @@ impl Distribution {
 
     pub(super) fn value(&self, level: f64) -> f64 {
         match self.posterior {
-            Posterior::Beta { .. } => 1.0 / (1.0 + (-level).exp()),
+            Posterior::Beta { .. } => self.sign / (1.0 + (-self.sign * level).exp()),
+            Posterior::Gamma { .. } => self.sign * (self.sign * level).exp(),
             Posterior::Student { .. } => level,
         }
     }
@@ -147,6 +168,7 @@ fn height(posterior: Posterior, width: f64, z: f64) -> f64 {
         Posterior::Student { freedom, .. } => {
             (-(freedom + 1.0) / 2.0 * (z * z / freedom).ln_1p()).exp()
         }
+        Posterior::Gamma { shape, .. } => (shape * (width * z - (width * z).exp_m1())).exp(),
         Posterior::Beta { alpha, beta } => {
             // Mirrored so that the rate is at most a half, where nothing cancels.
             let (few, many) = (alpha.min(beta), alpha.max(beta));
@@ -211,6 +233,18 @@ mod tests {
         {
             let posterior = Posterior::Student { mean: 1e9, scale: 2.0, freedom };
             assert_near(Distribution::of(posterior).interval(), [1e9 - 2.0 * t, 1e9 + 2.0 * t]);
+        }
+    }
+
+    /// The references are the 2.5% and 97.5% points of chi-square, with 2 and 100 degrees of freedom.
+    #[test]
+    fn a_revenues_interval_is_right_and_so_is_its_negation() {
+        for (shape, [low, high]) in
+            [(1.0, [0.050_635_6, 7.377_759]), (50.0, [74.221_93, 129.561_2])]
+        {
+            let distribution = Distribution::of(Posterior::Gamma { mean: 2.0 * shape, shape });
+            assert_near(distribution.interval(), [low, high]);
+            assert_near(distribution.negated().interval(), [-high, -low]);
         }
     }
 

@@ -5,18 +5,18 @@
 
 use foldhash::HashMap;
 
-use super::fit::Subject;
+use super::fit::FitInput;
 use super::pace::Pace;
-use super::policy::Knowledge;
-use super::{ArmId, CellKey, Chooser, Evidence, Experiment, Tally, Time};
+use super::policy::FittedModel;
+use super::{ArmId, Cell, CellKey, Chooser, Evidence, Experiment, Tally, Time};
 
 /// One experiment's evidence and its last fit.
 #[derive(Debug)]
 pub struct Learner {
-    subject: Subject,
+    input: FitInput,
     positions: HashMap<ArmId, usize>,
     evidence: Evidence,
-    knowledge: Knowledge,
+    fitted: FittedModel,
     pace: Pace,
     chooser: Chooser,
     /// The arms that the chooser is behind on. One may be there several times.
@@ -25,12 +25,12 @@ pub struct Learner {
 
 impl Learner {
     pub fn new(experiment: &Experiment, mut evidence: Evidence, now: Time) -> Learner {
-        let (subject, arms) = (Subject::of(experiment), experiment.arms());
-        let (knowledge, pace) = fit(&subject, arms.len(), &mut evidence, None, now);
+        let (input, arms) = (FitInput::of(experiment), experiment.arms());
+        let (fitted, pace) = fit(&input, arms.len(), &mut evidence, None, now);
         let mut chooser = Chooser::new(experiment);
-        (0..arms.len()).for_each(|arm| chooser.learn(arm, &knowledge));
+        (0..arms.len()).for_each(|arm| chooser.learn(arm, &fitted));
         let positions = arms.iter().map(|arm| arm.id).zip(0..).collect();
-        Learner { subject, positions, evidence, knowledge, pace, chooser, changed: Vec::new() }
+        Learner { input, positions, evidence, fitted, pace, chooser, changed: Vec::new() }
     }
 
     pub fn add(&mut self, key: CellKey, tally: &Tally, now: Time) {
@@ -40,14 +40,14 @@ impl Learner {
 
     /// A chooser that has learned from all that was added.
     pub fn refresh(&mut self, now: Time) -> &Chooser {
-        if self.pace.is_due(self.subject.settings.half_life, now) {
+        if self.pace.is_due(self.input.settings.half_life, now) {
             let arms = self.positions.len();
-            (self.knowledge, self.pace) =
-                fit(&self.subject, arms, &mut self.evidence, Some(&self.pace), now);
+            (self.fitted, self.pace) =
+                fit(&self.input, arms, &mut self.evidence, Some(&self.pace), now);
             self.changed = (0..arms).collect();
         }
         for arm in self.changed.drain(..) {
-            self.chooser.learn(arm, &self.knowledge);
+            self.chooser.learn(arm, &self.fitted);
         }
         &self.chooser
     }
@@ -66,10 +66,10 @@ impl Learner {
     }
 
     fn follow(&mut self, key: CellKey, tally: &Tally) {
-        let CellKey::Trial { arm, slot, at, .. } = key else { return };
+        let CellKey::Trial { arm, slot, at, magnitude } = key else { return };
         let Some(&arm) = self.positions.get(&arm) else { return };
-        self.knowledge.add(arm, slot, at, tally);
-        self.pace.add(tally);
+        let is_surprise = self.fitted.add(arm, &Cell { start: at, slot, magnitude, tally: *tally });
+        self.pace.add(tally, is_surprise);
         if self.changed.len() > 2 * self.positions.len() {
             self.changed.sort_unstable();
             self.changed.dedup();
@@ -81,13 +81,13 @@ impl Learner {
 }
 
 fn fit(
-    subject: &Subject,
+    input: &FitInput,
     arms: usize,
     evidence: &mut Evidence,
     last: Option<&Pace>,
     now: Time,
-) -> (Knowledge, Pace) {
-    evidence.age(subject.settings.reward, now);
+) -> (FittedModel, Pace) {
+    evidence.age(input.settings.reward, now);
     let pace = Pace::new(evidence, arms, last, now);
-    (Knowledge::fit(subject, evidence, pace.interval, now), pace)
+    (FittedModel::fit(input, evidence, pace.interval, now), pace)
 }

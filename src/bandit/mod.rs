@@ -5,6 +5,7 @@
 
 pub mod analysis;
 mod assignment;
+mod cells;
 mod chooser;
 mod comparison;
 mod definition;
@@ -19,6 +20,7 @@ mod invalid;
 mod learner;
 pub mod limits;
 mod magnitude;
+mod model;
 mod pace;
 mod policy;
 mod posterior;
@@ -31,18 +33,20 @@ mod tests;
 mod time;
 
 pub use assignment::Assignment;
+pub use cells::{ArmEvidence, Cell};
 pub use chooser::{Chooser, Cohort, Method, Pick, Request, Scratch};
 pub use comparison::{Comparison, MergeCorrection};
 pub use definition::{Arm, ArmId, Definition, ListedArm};
 pub use distribution::Distribution;
 pub use edit::Edit;
-pub use estimate::{Change, Estimate, Estimates, estimate};
-pub use evidence::{ArmEvidence, Cell, CellKey, Evidence, Notice, Notices, reward_deltas};
+pub use estimate::{Estimate, estimate};
+pub use evidence::{CellKey, Evidence, Notice, Notices, reward_deltas};
 pub use experiment::{Experiment, ExperimentId, Generation, Source};
 pub use history::History;
 pub use invalid::Invalid;
 pub use learner::Learner;
 pub use magnitude::Magnitude;
+pub use model::{Change, FEWEST_POOLED_ARMS, Shortfall};
 pub use posterior::Posterior;
 pub use reward::{Reward, RewardKind};
 pub use sampling::Generator;

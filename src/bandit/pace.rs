@@ -9,6 +9,8 @@ const REST_PER_WORK: Duration = Duration::from_micros(10);
 /// The work of a fit on no evidence.
 const LEAST_WORK: usize = 200;
 const WORK_PER_ARM: usize = 4;
+/// A fit is due after as many trials as it has work, or after this share of them if they surprise.
+const SURPRISE_DISCOUNT: f64 = 0.03;
 
 /// The size of the last fit, and what has been added since.
 #[derive(Debug)]
@@ -21,6 +23,8 @@ pub struct Pace {
     /// Decisions and rewards.
     known: [f64; 2],
     added: [f64; 2],
+    /// Whether some of that is unlike what the fit predicted.
+    is_surprised: bool,
 }
 
 impl Pace {
@@ -33,10 +37,18 @@ impl Pace {
             known[1] += cell.tally.rewards as f64;
         }
         let interval = last.map_or(Duration::from_secs(1), |last| last.elapsed(now));
-        Pace { fitted: now, interval, work: work as u32, known, added: [0.0; 2] }
+        Pace {
+            fitted: now,
+            interval,
+            work: work as u32,
+            known,
+            added: [0.0; 2],
+            is_surprised: false,
+        }
     }
 
-    pub fn add(&mut self, tally: &Tally) {
+    pub fn add(&mut self, tally: &Tally, is_surprise: bool) {
+        self.is_surprised |= is_surprise;
         self.added[0] += tally.decisions as f64;
         self.added[1] += tally.rewards as f64;
     }
@@ -45,7 +57,8 @@ impl Pace {
         // Growth by a fixed share can happen only so often, so it needs no other limit.
         let has_grown = (0..2).any(|i| self.added[i].abs() > self.known[i] / 12.0);
         let elapsed = self.elapsed(now);
-        let is_paid_for = self.added[0].max(self.added[1]) >= f64::from(self.work);
+        let price = f64::from(self.work) * if self.is_surprised { SURPRISE_DISCOUNT } else { 1.0 };
+        let is_paid_for = self.added[0].max(self.added[1]) >= price;
         let has_paused = elapsed >= 4 * self.interval.max(Duration::from_millis(250));
         let has_faded = half_life.is_some_and(|half_life| elapsed * 16 >= half_life);
         has_grown

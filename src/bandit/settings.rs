@@ -253,6 +253,11 @@ impl Settings {
         Ok(settings)
     }
 
+    /// What a reward is multiplied by so that larger is better.
+    pub fn sign(&self) -> f64 {
+        if self.minimize { -1.0 } else { 1.0 }
+    }
+
     /// The options that give these settings.
     pub fn options(&self) -> Options {
         Options {

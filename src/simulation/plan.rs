@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::scenario::{Change, Length, Scenario, Values};
+use super::scenario::{Change, Length, Outliers, Scenario, Values};
 use crate::bandit::{Definition, Invalid, Method, Options, RewardKind, Span, limits};
 use crate::require;
 
@@ -17,6 +17,9 @@ pub struct Plan {
     pub(super) rates: Values,
     pub(super) orders: Values,
     pub(super) noise: f64,
+    pub(super) lognormal: bool,
+    pub(super) first_score: f64,
+    pub(super) outliers: Option<Outliers>,
     pub(super) per_second: f64,
     pub(super) delay: Duration,
     pub(super) changes: Vec<Change>,
@@ -39,6 +42,13 @@ impl Plan {
         let in_decisions = |length: Length| length.at(per_second).as_secs_f64() * per_second;
         let is_revenue = scenario.reward == Some(RewardKind::Revenue);
         require!(scenario.orders.is_none() || is_revenue, "orders is for the revenue reward");
+        let is_score = scenario.reward == Some(RewardKind::Score);
+        require!(scenario.lognormal.is_none() || is_score, "lognormal is for the score reward");
+        require!(scenario.first_score.is_none() || is_score, "first_score is for the score reward");
+        require!(
+            scenario.outliers.is_none() || is_revenue || is_score,
+            "outliers is for the revenue and score rewards"
+        );
         let plan = Plan {
             slots: slots(&scenario)?,
             rates: scenario.rates.ok_or_else(|| missing("rates"))?,
@@ -46,6 +56,9 @@ impl Plan {
             reward: scenario.reward.unwrap_or_default(),
             orders: scenario.orders.unwrap_or(Values::Fixed(vec![50.0])),
             noise: scenario.noise.unwrap_or(1.0),
+            lognormal: scenario.lognormal.unwrap_or(false),
+            first_score: scenario.first_score.unwrap_or(1.0),
+            outliers: scenario.outliers,
             per_second,
             delay: scenario.delay.map_or(Duration::ZERO, |delay| delay.at(per_second)),
             changes: scenario.change,
@@ -76,11 +89,13 @@ impl Plan {
         check("decisions", self.decisions as f64, 1.0..=MOST_DECISIONS)?;
         check("update_every", self.update_every as f64, 1.0..=MOST_DECISIONS)?;
         check("delay in seconds", self.delay.as_secs_f64(), 0.0..=1e9)?;
-        check(
-            "noise",
-            self.noise,
-            0.0..=if self.reward == RewardKind::Score { 1e11 } else { 4.0 },
-        )?;
+        let is_normal = self.reward == RewardKind::Score && !self.lognormal;
+        check("noise", self.noise, 0.0..=if is_normal { 1e11 } else { 4.0 })?;
+        check("first_score", self.first_score, -1e9..=1e9)?;
+        if let Some(Outliers { share, factor }) = self.outliers {
+            check("outliers.share", share, 0.0..=1.0)?;
+            check("outliers.factor", factor, 0.0..=1e9)?;
+        }
         if let Some((amplitude, period)) = self.season {
             check("season.amplitude", amplitude, -1.0..=1.0)?;
             require!(period > 0.0, "season.period is 0");
@@ -106,10 +121,13 @@ impl Plan {
     fn check_changes(&self, mut arms: usize) -> Result<usize, Invalid> {
         let mut changes: Vec<&Change> = self.changes.iter().collect();
         changes.sort_by_key(|change| change.at.or(change.every));
-        for Change { at, every, rates, swap, rise, join } in changes {
-            let kinds = [rates.is_some(), *swap, rise.is_some(), join.is_some()];
+        for Change { at, every, rates, swap, rise, join, silent } in changes {
+            let kinds = [rates.is_some(), *swap, rise.is_some(), join.is_some(), silent.is_some()];
             let kinds = kinds.into_iter().filter(|given| *given).count();
-            require!(kinds == 1, "a change needs exactly one of rates, swap, rise and join");
+            require!(
+                kinds == 1,
+                "a change needs exactly one of rates, swap, rise, join and silent"
+            );
             let first =
                 at.or(*every).ok_or_else(|| Invalid("a change needs at or every".into()))?;
             let end = self.decisions;
@@ -122,6 +140,13 @@ impl Plan {
                     .iter()
                     .try_for_each(|rate| check("change.rates", *rate, self.rate_range()))?;
                 arms = count;
+            }
+            for arm in silent.iter().flatten() {
+                check("change.silent", *arm as f64, 1.0..=arms as f64)?;
+                require!(
+                    self.options.minimize != Some(true),
+                    "change.silent does not go with minimize, under which earning 0 is best"
+                );
             }
             rise.map_or(Ok(()), |factor| check("change.rise", factor, 0.0..=100.0))?;
             if let Some(factor) = join {

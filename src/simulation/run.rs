@@ -184,7 +184,7 @@ impl<'a> Run<'a> {
     }
 
     fn look(&mut self, decisions: u64, now: Time) {
-        let estimates = estimate(&self.experiment, self.learner.evidence(), now).arms;
+        let estimates = estimate(&self.experiment, self.learner.evidence(), now);
         let mut arms: Vec<_> = self.order.iter().zip(estimates).collect();
         arms.sort_by_key(|(arm, _)| **arm);
         let posteriors = arms.into_iter().map(|(_, estimate)| estimate.posterior).collect();

@@ -29,6 +29,15 @@ pub struct Scenario {
     /// The standard deviation of a score, or of the logarithm of an order [default: 1]
     #[arg(long, value_name = "SD", allow_negative_numbers = true)]
     pub noise: Option<f64>,
+    /// For score: scores are lognormal, as latencies are, and each rate is a median
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub lognormal: Option<bool>,
+    /// For score: each arm's first score is this many times as large [default: 1]
+    #[arg(long, value_name = "FACTOR", allow_negative_numbers = true)]
+    #[serde(alias = "first-score")]
+    pub first_score: Option<f64>,
+    #[arg(skip)]
+    pub outliers: Option<Outliers>,
     /// The mean of a reward's exponential delay, such as 500s or "5000 decisions" [default: 0s]
     #[arg(long, value_name = "DURATION")]
     pub delay: Option<Length>,
@@ -60,11 +69,11 @@ pub struct Scenario {
     #[arg(long, value_name = "DURATION", help_heading = SETTINGS)]
     #[serde(alias = "half-life")]
     pub half_life: Option<Length>,
-    /// Lower scores are better
+    /// Lower rewards are better
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(help_heading = SETTINGS)]
     pub minimize: Option<bool>,
-    /// The Beta prior of a rate [default: 1,1]
+    /// The Beta prior of a rate
     #[arg(long, value_name = "ALPHA,BETA", value_delimiter = ',', allow_hyphen_values = true)]
     #[arg(help_heading = SETTINGS)]
     pub prior: Option<Vec<f64>>,
@@ -102,6 +111,9 @@ impl Scenario {
             reward: self.reward.or(base.reward),
             orders: self.orders.or(base.orders),
             noise: self.noise.or(base.noise),
+            lognormal: self.lognormal.or(base.lognormal),
+            first_score: self.first_score.or(base.first_score),
+            outliers: self.outliers.or(base.outliers),
             delay: self.delay.or(base.delay),
             change: if self.change.is_empty() { base.change } else { self.change },
             season: self.season.or(base.season),
@@ -149,7 +161,7 @@ fn numbers(text: &str) -> Result<Vec<f64>, Invalid> {
     text.split(',').map(str::trim).map(number).collect()
 }
 
-/// Something that happens to the arms. It has one of `rates`, `swap`, `rise` and `join`.
+/// Something that happens to the arms. It has one of `rates`, `swap`, `rise`, `join` and `silent`.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Change {
@@ -165,6 +177,8 @@ pub struct Change {
     pub rise: Option<f64>,
     /// An arm joins at this many times the best.
     pub join: Option<f64>,
+    /// From now on just these arms, counted from 1, are never reported and earn 0.
+    pub silent: Option<Vec<usize>>,
 }
 
 impl FromStr for Change {
@@ -175,6 +189,14 @@ impl FromStr for Change {
         let (at, rates) = parts.ok_or_else(|| Invalid("write it as 50000=0.3,0.2,0.1".into()))?;
         Ok(Change { at: Some(at), rates: Some(numbers(rates)?), ..Change::default() })
     }
+}
+
+/// This share of orders or scores, of any arm, is `factor` times as large. Regret leaves that out.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Outliers {
+    pub share: f64,
+    pub factor: f64,
 }
 
 /// All rates are multiplied by `1 + amplitude * sin(2π t / period)`.

@@ -1,11 +1,11 @@
-//! The twelve scenarios that are built in.
+//! The seventeen scenarios that are built in.
 
 macro_rules! files {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("scenarios/", $name, ".toml")))),+] };
 }
 
 /// Each one's name and TOML.
-pub const STANDARD: [(&str, &str); 12] = files![
+pub const STANDARD: [(&str, &str); 17] = files![
     "three-arms",
     "ten-arms",
     "clicks",
@@ -17,7 +17,12 @@ pub const STANDARD: [(&str, &str); 12] = files![
     "silent-riser",
     "seasonal",
     "ranking",
-    "revenue"
+    "revenue",
+    "outage",
+    "long",
+    "whale",
+    "cold-start",
+    "silent"
 ];
 
 /// The TOML of the scenario with this name.

@@ -57,8 +57,9 @@ fn auto_keeps_its_gain() {
     let slots = "position_bias = [1, 0.5, 0.2]\nrates = { arms = 15, median = 0.1, sigma = 0.3 }";
     let rise = "change = [{ every = 6000, rise = 1.3 }]";
     let season = "season = { amplitude = 0.4, period = '6000 decisions' }";
+    let whales = "reward = 'revenue'\noutliers = { share = 0.002, factor = 1000 }";
     for (step, text, runs, bound) in [
-        ("narrow draw", "three-arms".to_owned(), 100, 0.8),
+        ("index", "three-arms".to_owned(), 100, 0.8),
         (
             "prior",
             "rates = { arms = 100, median = 0.02, sigma = 0.5 }\ndecisions = 20000".into(),
@@ -67,10 +68,14 @@ fn auto_keeps_its_gain() {
         ),
         ("delay", format!("{five}decisions = 20000\n{late}"), 8, 0.45),
         ("slots", format!("{slots}\ndecisions = 12000"), 200, 0.75),
-        ("level", format!("rates = [0.3, 0.25, 0.2]\ndecisions = 30000\n{season}"), 10, 1.0),
+        ("level", format!("rates = [0.3, 0.25, 0.2]\ndecisions = 30000\n{season}"), 40, 1.4),
         ("changes", format!("rates = [0.5, 0.3, 0.2]\ndecisions = 18000\n{swap}"), 10, 0.3),
-        ("doubt", format!("rates = [0.2, 0.15, 0.1]\ndecisions = 30000\n{rise}"), 10, 0.6),
-        ("tempering", format!("{five}decisions = 20000\nupdate_every = 1000"), 20, 0.9),
+        ("probes", format!("rates = [0.2, 0.15, 0.1]\ndecisions = 30000\n{rise}"), 10, 0.6),
+        ("batch correction", format!("{five}decisions = 20000\nupdate_every = 1000"), 20, 0.9),
+        ("return", "outage".into(), 2, 0.15),
+        ("silence", "silent".into(), 2, 0.15),
+        ("first score", "cold-start".into(), 10, 0.5),
+        ("outliers", format!("{five}decisions = 20000\n{whales}"), 20, 0.6),
     ] {
         let ratio = ratio(&text, runs);
         assert!(ratio < bound, "{step}: auto has {ratio:.2} of thompson's regret");

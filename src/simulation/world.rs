@@ -21,11 +21,15 @@ pub struct World<'a> {
     /// What the best choice is worth, before the season.
     ideal: f64,
     season: f64,
+    /// For a lognormal order or score.
+    mean_over_median: f64,
 }
 
 struct Arm {
     rate: f64,
     median_order: f64,
+    is_silent: bool,
+    has_been_served: bool,
     /// Its own, so that its nth trial turns out the same under every policy.
     luck: Xoshiro256PlusPlus,
 }
@@ -40,7 +44,16 @@ impl<'a> World<'a> {
         }
         let orders = plan.orders.of_run(run, rates.len(), &mut random);
         let due = plan.changes.iter().filter_map(|change| change.at.or(change.every)).collect();
-        let mut world = World { plan, random, arms: Vec::new(), due, ideal: 0.0, season: 1.0 };
+        let mean_over_median = libm::exp(plan.noise.powi(2) / 2.0);
+        let mut world = World {
+            plan,
+            random,
+            arms: Vec::new(),
+            due,
+            ideal: 0.0,
+            season: 1.0,
+            mean_over_median,
+        };
         for (rate, order) in rates.into_iter().zip(orders.into_iter().cycle()) {
             world.join(rate, order);
         }
@@ -75,32 +88,40 @@ impl<'a> World<'a> {
     /// The reward that a caller would report, if any, and how long it takes.
     pub fn serve(&mut self, arm: usize, slot: usize) -> Option<(f64, Duration)> {
         let Plan { reward, noise, delay, .. } = *self.plan;
-        let Arm { rate, median_order, luck } = &mut self.arms[arm];
+        let Arm { rate, median_order, is_silent, has_been_served, luck } = &mut self.arms[arm];
+        let is_first = !std::mem::replace(has_been_served, true);
         let (rate, seen) = (*rate * self.season, self.plan.slots[slot]);
         let chance_of_report = if reward.silence_is_zero() { rate * seen } else { seen };
-        if luck.random::<f64>() >= chance_of_report {
+        if *is_silent || luck.random::<f64>() >= chance_of_report {
             return None;
         }
-        let value = match reward {
+        let mut value = match reward {
             RewardKind::Conversion => 1.0,
             RewardKind::PassFail => f64::from(luck.random::<f64>() < rate),
             RewardKind::Revenue => lognormal(*median_order, noise, luck),
+            RewardKind::Score if self.plan.lognormal => lognormal(rate, noise, luck),
             RewardKind::Score => rate + noise * luck.sample::<f64, _>(StandardNormal),
         };
+        if is_first {
+            value *= self.plan.first_score;
+        }
+        if let Some(outliers) = self.plan.outliers.filter(|it| luck.random_bool(it.share)) {
+            value *= outliers.factor;
+        }
         let delay = if delay.is_zero() { delay } else { delay.mul_f64(luck.sample(Exp1)) };
         Some((value.clamp(-limits::REWARD, limits::REWARD), delay))
     }
 
     /// An arm's true mean, signed so that larger is better.
     fn worth(&self, arm: usize) -> f64 {
-        let Arm { rate, median_order, .. } = self.arms[arm];
-        match (self.plan.reward, self.plan.options.minimize) {
-            (RewardKind::Revenue, _) => {
-                rate * median_order * libm::exp(self.plan.noise.powi(2) / 2.0)
-            }
-            (_, Some(true)) => -rate,
+        let Arm { rate, median_order, is_silent, .. } = self.arms[arm];
+        let mean = match self.plan.reward {
+            _ if is_silent => 0.0,
+            RewardKind::Revenue => rate * median_order * self.mean_over_median,
+            RewardKind::Score if self.plan.lognormal => rate * self.mean_over_median,
             _ => rate,
-        }
+        };
+        if self.plan.options.minimize == Some(true) { -mean } else { mean }
     }
 
     fn apply(&mut self, change: &Change) {
@@ -120,6 +141,11 @@ impl<'a> World<'a> {
         if let Some(factor) = change.rise {
             self.arms[other].rate = factor * best_rate;
         }
+        if let Some(silent) = &change.silent {
+            for (arm, number) in self.arms.iter_mut().zip(1..) {
+                arm.is_silent = silent.contains(&number);
+            }
+        }
         if let Some(factor) = change.join {
             self.join(factor * best_rate, median_order);
         }
@@ -127,7 +153,7 @@ impl<'a> World<'a> {
 
     fn join(&mut self, rate: f64, median_order: f64) {
         let luck = Xoshiro256PlusPlus::from_rng(&mut self.random);
-        self.arms.push(Arm { rate, median_order, luck });
+        self.arms.push(Arm { rate, median_order, is_silent: false, has_been_served: false, luck });
     }
 
     /// Keeps the rates possible, and finds what the best choice is worth.

@@ -23,6 +23,7 @@ mod grpc;
 mod lifecycle;
 mod metrics;
 mod ofrep;
+mod ordinary;
 mod overload;
 mod packages;
 mod power_cut;

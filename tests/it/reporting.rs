@@ -23,7 +23,7 @@ async fn silence_is_a_failure_once_the_window_has_closed() {
     .await;
     let arm = &inspected.arms[0];
     assert_eq!((arm.decisions, arm.reward_sum), (100, 10.0));
-    assert!((arm.mean - 11.0 / 102.0).abs() < 1e-5, "{}", arm.mean);
+    assert!((arm.mean() - 11.0 / 102.0).abs() < 1e-5, "{}", arm.mean());
     assert_contains(&inspected.warnings[0].message, "1 reward");
 }
 

@@ -1,80 +1,183 @@
-//! The table of arms. Columns that the screen has no room for go on in a table below.
+//! The table of arms. It is one table at any width: a narrow screen gets fewer columns.
 
-use banditd::proto::{ArmResult, InspectResponse, Recent};
-use banditd::words::{a_chance, chance, count, plural};
+use std::ops::RangeInclusive;
+
+use banditd::proto::{ArmResult, InspectResponse};
+use banditd::words::{a_chance, chance, count, plural, signed_percent};
 use console::{measure_text_width, style, truncate_str};
 
 use super::{axis::Axis, scale::Scale};
 use crate::output::{Screen, table::Table};
 
 const SHOWN: usize = 10;
-const AXIS_COLUMNS: std::ops::RangeInclusive<usize> = 16..=32;
+const AXIS_WIDTH: RangeInclusive<usize> = 12..=32;
 const GAP: usize = 2;
+/// Stands where the evidence supports no figure.
+const NO_FIGURE: &str = "-";
 
-#[derive(Clone)]
+/// What a narrow screen leaves out, in the order in which it does. The last ones always stay.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    IntervalEnds,
+    LiftInterval,
+    Axis,
+    Lift,
+    Rewards,
+    Share,
+    Always,
+}
+
 struct Column {
-    heading: String,
+    need: Need,
+    /// In two lines. The first is often empty.
+    heading: [String; 2],
     cells: Vec<String>,
 }
 
 impl Column {
-    fn of(heading: &str, arms: &[&ArmResult], cell: impl Fn(&ArmResult) -> String) -> Column {
-        Column { heading: heading.into(), cells: arms.iter().map(|arm| cell(arm)).collect() }
-    }
-
     fn width(&self) -> usize {
-        let heading = measure_text_width(self.heading.trim_start_matches('<'));
-        self.cells.iter().map(|cell| measure_text_width(cell)).fold(heading, usize::max)
+        let texts = self.heading.iter().chain(&self.cells);
+        texts.map(|text| measure_text_width(text)).max().unwrap_or(0)
     }
 }
 
-pub fn tables(answer: &InspectResponse, all_arms: bool, screen: Screen) -> Vec<String> {
+/// The arms that are shown, best first.
+struct Rows<'a> {
+    answer: &'a InspectResponse,
+    arms: &'a [&'a ArmResult],
+}
+
+/// The table, then a line on the arms that it leaves out.
+pub fn table(answer: &InspectResponse, all_arms: bool, screen: Screen) -> Vec<String> {
     let mut arms: Vec<&ArmResult> = answer.arms.iter().collect();
-    let odds =
-        |arm: &ArmResult| arm.recent.as_ref().map_or(arm.prob_best, |recent| recent.prob_best);
     arms.sort_by(|a, b| {
-        let by_odds = b.enabled.cmp(&a.enabled).then(odds(b).total_cmp(&odds(a)));
+        let rank = |arm: &ArmResult| (!arm.enabled, arm.unreported, arm.trials == 0.0);
+        let by_odds = rank(a).cmp(&rank(b)).then(b.prob_best.total_cmp(&a.prob_best));
         by_odds.then(a.expected_loss.total_cmp(&b.expected_loss))
     });
     let (shown, hidden) = arms.split_at(if all_arms { arms.len() } else { arms.len().min(SHOWN) });
-    let narrowest = shown.iter().map(|arm| ends(&arm.interval)).map(|[low, high]| high - low);
-    let scale = Scale::of(answer, narrowest.fold(f64::INFINITY, f64::min));
-    let names = names(answer, shown, screen);
-
-    let mut columns = overall(shown, scale);
-    // The axis goes beside the intervals, in the room that the first five columns leave.
-    let used: usize = columns[..5].iter().map(|column| column.width() + GAP).sum();
-    let room = screen.columns.saturating_sub(names.width() + used + GAP);
-    let alone = screen.columns.saturating_sub(names.width() + GAP).max(2);
-    let (place, room) =
-        if room >= *AXIS_COLUMNS.start() { (4, room) } else { (columns.len(), alone) };
-    columns.insert(place, axis(answer, shown, room.min(*AXIS_COLUMNS.end())));
-
-    let mut blocks = pack(&names, columns, screen);
-    if answer.changed_ms.is_some() {
-        blocks.extend(pack(&names, recent(shown, scale), screen));
-    }
+    let rows = Rows { answer, arms: shown };
+    let mut blocks = vec![render(&rows.fitted(screen))];
     if !hidden.is_empty() {
-        let (more, odds) =
-            (plural(hidden.len() as u64, "more arm"), hidden.iter().map(|arm| odds(arm)));
-        let odds = a_chance(odds.sum());
-        blocks.push(
-            screen.wrap(&format!("And {more}, with {odds} of being best in all; see --all.")),
-        );
+        let more = plural(hidden.len() as u64, "more arm");
+        let odds = a_chance(hidden.iter().map(|arm| arm.prob_best).sum());
+        blocks.push(screen.wrap(&match answer.has_odds {
+            true => format!("And {more}, with {odds} of being best in all; see --all."),
+            false => format!("And {more}; see --all."),
+        }));
     }
     blocks
 }
 
-fn names(answer: &InspectResponse, arms: &[&ArmResult], screen: Screen) -> Column {
-    let verdict = answer.verdict.as_ref().and_then(|verdict| verdict.arm.as_ref());
-    let leader = arms.first().filter(|arm| arm.enabled && arm.trials > 0.0).map(|arm| &arm.name);
-    Column::of("<  ARM", arms, |arm| {
-        let name = shortened(&arm.name, (screen.columns / 3).max(8));
-        match verdict.or(leader) == Some(&arm.name) {
-            true => style(format!("▸ {name}")).bold().to_string(),
-            false => format!("  {name}"),
+impl Rows<'_> {
+    /// The columns that fit. The axis takes the room that is left.
+    fn fitted(&self, screen: Screen) -> Vec<Column> {
+        let mut columns = self.columns(screen);
+        let width =
+            |columns: &[Column]| columns.iter().map(|it| it.width() + GAP).sum::<usize>() - GAP;
+        use Need::*;
+        for dropped in [IntervalEnds, LiftInterval, Axis, Lift, Rewards, Share] {
+            if width(&columns) > screen.columns {
+                columns.retain(|column| column.need != dropped);
+            }
         }
-    })
+        let room = screen.columns.saturating_sub(width(&columns));
+        let has_ends = columns.iter().any(|column| column.need == IntervalEnds);
+        if let Some(axis) = columns.iter_mut().find(|column| column.need == Axis) {
+            *axis = self.axis((axis.width() + room).min(*AXIS_WIDTH.end()));
+            if has_ends {
+                axis.heading[0].clear();
+            }
+        }
+        columns
+    }
+
+    fn columns(&self, screen: Screen) -> Vec<Column> {
+        let widths =
+            self.arms.iter().filter_map(|arm| estimate(arm)).map(|(_, [low, high])| high - low);
+        let scale = Scale::of(self.answer, widths.fold(f64::INFINITY, f64::min));
+        let [recent, all] =
+            if self.answer.changed_ms.is_some() { ["RECENT", "ALL"] } else { ["", ""] };
+        let is_pass_fail =
+            self.answer.settings.as_ref().is_some_and(|it| it.reward() == "pass-fail");
+        let mut columns = vec![
+            self.names(screen),
+            self.column(Need::Always, [recent, "TRIALS"], |arm| Some(count(arm.trials))),
+        ];
+        if self.answer.arms.iter().any(|arm| arm.decisions > 0 || arm.rewards > 0) {
+            columns.extend([
+                self.column(Need::Rewards, [all, "REWARDS"], |arm| {
+                    Some(count(if is_pass_fail { arm.reward_sum } else { arm.rewards as f64 }))
+                }),
+                self.column(Need::Share, ["SHARE", "NOW"], |arm| {
+                    Some(format!("{:.1}%", 100.0 * arm.current_share))
+                }),
+            ]);
+        }
+        let noun = scale.noun().to_uppercase();
+        columns.push(
+            self.column(Need::Always, ["", &noun], |arm| Some(scale.value(estimate(arm)?.0))),
+        );
+        if self.arms.iter().any(|arm| estimate(arm).is_some()) {
+            let ends = |arm: &ArmResult| Some(scale.interval(estimate(arm)?.1));
+            columns.push(self.column(Need::IntervalEnds, ["", "95% INTERVAL"], ends));
+            columns.push(self.axis(*AXIS_WIDTH.start()));
+        }
+        columns.push(self.column(Need::Always, ["", "P(BEST)"], |arm| match arm {
+            ArmResult { enabled: false, .. } => Some("disabled".into()),
+            ArmResult { unreported: true, .. } => Some("unreported".into()),
+            _ => self.answer.has_odds.then(|| chance(arm.prob_best)),
+        }));
+        if self.arms.iter().any(|arm| arm.lift.is_some()) {
+            columns.push(self.column(Need::Lift, ["", "LIFT"], |arm| arm.lift.map(signed_percent)));
+            columns.push(self.column(Need::LiftInterval, ["", "95% INTERVAL"], |arm| {
+                let [low, high] =
+                    <[f64; 2]>::try_from(&arm.lift_interval[..]).ok()?.map(signed_percent);
+                Some(format!("{} to {high}", low.trim_end_matches('%')))
+            }));
+        }
+        columns
+    }
+
+    fn column(
+        &self,
+        need: Need,
+        heading: [&str; 2],
+        cell: impl Fn(&ArmResult) -> Option<String>,
+    ) -> Column {
+        let cells = self.arms.iter().map(|arm| cell(arm).unwrap_or_else(|| NO_FIGURE.into()));
+        Column { need, heading: heading.map(String::from), cells: cells.collect() }
+    }
+
+    fn names(&self, screen: Screen) -> Column {
+        let named = self.answer.verdict.as_ref().and_then(|verdict| verdict.leader.as_ref());
+        self.column(Need::Always, ["", "  ARM"], |arm| {
+            let name = shortened(&arm.name, (screen.columns / 4).max(8));
+            Some(match named == Some(&arm.name) {
+                true => style(format!("▸ {name}")).bold().to_string(),
+                false => format!("  {name}"),
+            })
+        })
+    }
+
+    fn axis(&self, width: usize) -> Column {
+        let intervals = self.arms.iter().filter_map(|arm| Some(estimate(arm)?.1));
+        let axis = Axis::over(&intervals.collect::<Vec<_>>());
+        let scale = Scale::of(self.answer, axis.to - axis.from);
+        let [from, to] = [axis.from, axis.to].map(|end| scale.value(end));
+        let width = width.max(from.len() + 1 + to.len());
+        let ends = format!("{from}{to:>0$}", width - from.len());
+        let title = format!("{:^width$}", "95% INTERVAL");
+        self.column(Need::Axis, [&title, &ends], |arm| {
+            let bar = estimate(arm).map(|(mean, interval)| axis.bar(mean, interval, width));
+            Some(style(bar.unwrap_or_default()).cyan().to_string())
+        })
+    }
+}
+
+/// An arm's mean and its interval, if it has had trials. Before that they are only the prior's.
+fn estimate(arm: &ArmResult) -> Option<(f64, [f64; 2])> {
+    (arm.trials > 0.0).then_some((arm.mean?, arm.interval[..].try_into().ok()?))
 }
 
 /// Keeps the end, which is where long names tend to differ.
@@ -86,69 +189,16 @@ fn shortened(name: &str, columns: usize) -> String {
     truncate_str(name, columns, &format!("…{}", &name[end..])).into_owned()
 }
 
-fn overall(arms: &[&ArmResult], scale: Scale) -> Vec<Column> {
-    let lift = |lift: f64| format!("{:+.*}%", usize::from(lift.abs() < 1.0), 100.0 * lift);
-    vec![
-        Column::of("TRIALS", arms, |arm| count(arm.trials)),
-        Column::of("SHARE", arms, |arm| format!("{:.1}%", 100.0 * arm.share)),
-        Column::of(&scale.noun().to_uppercase(), arms, |arm| scale.value(arm.mean)),
-        Column::of("95% INTERVAL", arms, |arm| scale.interval(ends(&arm.interval))),
-        Column::of("P(BEST)", arms, |arm| prob_best(arm, arm.prob_best)),
-        Column::of("EXP. LOSS", arms, |arm| scale.value(arm.expected_loss)),
-        Column::of("LIFT", arms, |arm| arm.lift.map_or("-".into(), lift)),
-    ]
-}
-
-fn recent(arms: &[&ArmResult], scale: Scale) -> Vec<Column> {
-    let column = |heading: &str, cell: &dyn Fn(&ArmResult, &Recent) -> String| {
-        let cell =
-            |arm: &ArmResult| arm.recent.as_ref().map(|it| cell(arm, it)).unwrap_or_default();
-        Column::of(&format!("RECENT {heading}"), arms, cell)
-    };
-    vec![
-        column("TRIALS", &|_, recent| count(recent.trials)),
-        column(&scale.noun().to_uppercase(), &|_, recent| scale.value(recent.mean)),
-        column("INTERVAL", &|_, recent| scale.interval(ends(&recent.interval))),
-        column("P(BEST)", &|arm, recent| prob_best(arm, recent.prob_best)),
-    ]
-}
-
-fn axis(answer: &InspectResponse, arms: &[&ArmResult], columns: usize) -> Column {
-    let axis = Axis::over(&arms.iter().map(|arm| ends(&arm.interval)).collect::<Vec<_>>());
-    let [from, to] =
-        [axis.from, axis.to].map(|end| Scale::of(answer, axis.to - axis.from).value(end));
-    let between = columns.saturating_sub(from.len() + to.len());
-    let heading =
-        if between > 0 { format!("{from}{}{to}", " ".repeat(between)) } else { String::new() };
-    Column::of(&heading, arms, |arm| {
-        style(axis.bar(arm.mean, ends(&arm.interval), columns)).cyan().to_string()
-    })
-}
-
-/// Tables that fit the screen, each led by the arms' names.
-fn pack(names: &Column, columns: Vec<Column>, screen: Screen) -> Vec<String> {
-    let mut tables: Vec<Vec<Column>> = Vec::new();
-    for column in columns {
-        let width = |table: &[Column]| table.iter().map(|it| it.width() + GAP).sum::<usize>();
-        match tables.last_mut() {
-            Some(table) if width(table) + column.width() <= screen.columns => table.push(column),
-            _ => tables.push(vec![names.clone(), column]),
-        }
+fn render(columns: &[Column]) -> String {
+    let line = |line: usize| columns.iter().map(move |column| column.heading[line].clone());
+    let mut headings: Vec<String> = line(1).collect();
+    headings[0].insert(0, '<');
+    let mut table = Table::new(&headings.iter().map(String::as_str).collect::<Vec<_>>());
+    if line(0).any(|heading| !heading.is_empty()) {
+        table.heading_above(line(0).collect());
     }
-    let render = |columns: Vec<Column>| {
-        let mut table = Table::new(&columns.iter().map(|it| &*it.heading).collect::<Vec<_>>());
-        for row in 0..names.cells.len() {
-            table.row(columns.iter().map(|column| column.cells[row].clone()).collect());
-        }
-        table.to_string()
-    };
-    tables.into_iter().map(render).collect()
-}
-
-fn prob_best(arm: &ArmResult, probability: f64) -> String {
-    if arm.enabled { chance(probability) } else { "disabled".into() }
-}
-
-fn ends(interval: &[f64]) -> [f64; 2] {
-    interval.try_into().unwrap_or_default()
+    for row in 0..columns[0].cells.len() {
+        table.row(columns.iter().map(|column| column.cells[row].clone()).collect());
+    }
+    table.to_string()
 }

@@ -28,7 +28,7 @@ impl View for Inspection {
         let answer = &self.answer;
         let mut blocks = vec![heading(answer, screen)];
         blocks.extend(answer.verdict.iter().map(|it| verdict(it, screen)));
-        blocks.extend(arms::tables(answer, self.all_arms, screen));
+        blocks.extend(arms::table(answer, self.all_arms, screen));
         blocks.extend(answer.settings.iter().filter_map(payloads));
         blocks.extend(answer.warnings.iter().map(|it| warning(it, screen)));
         blocks.join("\n")
@@ -47,6 +47,7 @@ pub fn settings_in_words(settings: &Settings) -> String {
         Some(format!("{} policy", settings.policy())),
         Some(format!("{rewards} within {}", settings.window())),
         settings.minimize().then(|| "lower is better".into()),
+        settings.missing_reward.map(|reward| format!("{reward} if unreported")),
         settings.half_life.as_ref().map(|span| format!("half-life {span}")),
         (settings.floor() > 0.0).then(|| format!("floor {}", settings.floor())),
     ];

@@ -1,4 +1,4 @@
-use banditd::proto::{ArmResult, Period, Plot, PlotArm, Point, Recent};
+use banditd::proto::{ArmResult, Period, Plot, PlotArm, Point};
 
 use super::*;
 
@@ -9,11 +9,15 @@ fn arm(name: &str, trials: f64, mean: f64, prob_best: f64) -> ArmResult {
         enabled: true,
         trials,
         share: trials / 25_000.0,
-        mean,
+        decisions: trials as u64,
+        rewards: (trials * mean) as u64,
+        current_share: trials / 25_000.0,
+        mean: Some(mean),
         interval: vec![mean - margin, mean + margin],
         prob_best,
         expected_loss: 0.0551 - mean,
         lift: Some(mean / 0.0413 - 1.0),
+        lift_interval: vec![(mean - margin) / 0.05 - 1.0, (mean + margin) / 0.033 - 1.0],
         ..ArmResult::default()
     }
 }
@@ -23,14 +27,20 @@ fn button() -> InspectResponse {
         name: "button".into(),
         settings: Some(banditd::bandit::Settings::default().options().into()),
         now_ms: 274_000_000,
+        has_odds: true,
         arms: vec![
-            ArmResult { lift: None, ..arm("control", 1620.0, 0.0413, 0.006) },
+            ArmResult {
+                lift: None,
+                lift_interval: Vec::new(),
+                ..arm("control", 1620.0, 0.0413, 0.006)
+            },
             arm("green", 18_420.0, 0.055, 0.935),
             arm("파란색 버튼", 4310.0, 0.0492, 0.059),
             ArmResult { enabled: false, ..arm("red", 650.0, 0.0307, 0.0) },
         ],
         verdict: Some(Verdict {
             summary: "green leads, with a 93.5% chance of being best.".into(),
+            leader: Some("green".into()),
             ..Verdict::default()
         }),
         warnings: vec![Warning {
@@ -71,13 +81,8 @@ fn a_thousand_arms_show_their_best_ten() {
 }
 
 #[test]
-fn recent_rates_follow_a_change() {
-    let mut answer = InspectResponse { changed_ms: Some(1), warnings: Vec::new(), ..button() };
-    for (arm, prob_best) in answer.arms.iter_mut().zip([0.9, 0.06, 0.04, 0.0]) {
-        let mean = 0.05 + prob_best / 20.0;
-        let interval = vec![mean - 0.02, mean + 0.02];
-        arm.recent = Some(Recent { trials: 600.0, mean, interval, prob_best });
-    }
+fn after_a_change_the_headings_say_what_is_recent() {
+    let answer = InspectResponse { changed_ms: Some(1), warnings: Vec::new(), ..button() };
     insta::assert_snapshot!(screen(answer, 80));
 }
 

@@ -1,26 +1,45 @@
 //! What an experiment's evidence says to an operator.
 
 #[cfg(test)]
+mod calibration;
+#[cfg(test)]
 mod error_rates;
+mod faults;
+mod lift;
 mod odds;
 mod proof;
 mod ranking;
+mod shares;
 #[cfg(test)]
 mod tests;
 mod verdict;
+#[cfg(test)]
+mod world;
 
+pub use faults::{Faults, Mismatch};
+pub use lift::Lift;
 pub use proof::Obstacle;
 pub use ranking::{Ranking, Standing};
 pub use verdict::Verdict;
 
-use super::{Evidence, Experiment, Time, estimate};
+use super::fit::with_missing_rewards;
+use super::{
+    Change, Estimate, Evidence, Experiment, FEWEST_POOLED_ARMS, RewardKind, Time, estimate,
+};
 use proof::Proof;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Analysis {
-    pub overall: Ranking,
-    /// When `auto` saw the rates change, and how the arms stand since.
-    pub recent: Option<(Time, Ranking)>,
+    pub ranking: Ranking,
+    /// False while the means are only a default prior's, or have no unit yet.
+    pub has_means: bool,
+    /// False while the chances of being best rest on a default prior.
+    pub has_odds: bool,
+    /// Each arm's part of the latest decisions.
+    pub current_shares: Vec<f64>,
+    /// When `auto` last saw some arm change.
+    pub change: Option<Change>,
+    pub faults: Faults,
     pub verdict: Verdict,
     pub obstacle: Option<Obstacle>,
 }
@@ -28,23 +47,36 @@ pub struct Analysis {
 impl Analysis {
     pub fn of(experiment: &Experiment, evidence: &Evidence, now: Time) -> Analysis {
         let estimates = estimate(experiment, evidence, now);
-        let overall = Ranking::of(experiment, &estimates.arms);
-        let recent = estimates.change.map(|c| (c.at, Ranking::of(experiment, &c.recent)));
-        let proof = Proof::of(experiment, evidence);
-        let mut analysis = Analysis {
-            overall,
-            recent,
-            verdict: Verdict::Collecting,
-            obstacle: proof.as_ref().err().copied(),
+        let ranking = Ranking::of(experiment, &estimates);
+        let changes = estimates.iter().filter_map(|arm| arm.change);
+        let change = changes.max_by_key(|change| (change.is_certain(), change.at));
+        let faults = Faults::find(experiment, evidence, &estimates);
+        let proof =
+            Proof::of(experiment, &with_missing_rewards(evidence, experiment.settings(), now));
+        let has_drifted = change.is_some() || experiment.settings().half_life.is_some();
+        let verdict = match faults.is_empty() {
+            true => Verdict::of(experiment, proof.as_ref().ok(), &ranking, has_drifted),
+            false => Verdict::Collecting,
         };
-        let drifted = analysis.recent.is_some() || experiment.settings().half_life.is_some();
-        analysis.verdict =
-            Verdict::of(experiment, evidence, proof.as_ref().ok(), analysis.current(), drifted);
-        analysis
+        let current_shares = shares::current(experiment, evidence, change);
+        let has_means = has_means(experiment, &estimates);
+        let is_tried = |arm: &usize| estimates[*arm].trials > 0.0;
+        let has_prior =
+            experiment.settings().prior.is_some() || estimates.len() >= FEWEST_POOLED_ARMS;
+        let has_odds = has_means && (has_prior || ranking.contenders.iter().all(is_tried));
+        let obstacle = proof.err();
+        Analysis { ranking, has_means, has_odds, current_shares, change, faults, verdict, obstacle }
     }
 
-    /// How the arms stand at the rates that hold now.
-    pub fn current(&self) -> &Ranking {
-        self.recent.as_ref().map_or(&self.overall, |(_, recent)| recent)
+    /// When some arm last changed beyond doubt.
+    pub fn certain_change(&self) -> Option<Time> {
+        self.change.filter(|change| change.is_certain()).map(|change| change.at)
+    }
+}
+
+fn has_means(experiment: &Experiment, estimates: &[Estimate]) -> bool {
+    match experiment.settings().reward {
+        RewardKind::Revenue => estimates.iter().any(|arm| arm.rewards > 0.0),
+        _ => experiment.settings().prior.is_some() || estimates.iter().any(|arm| arm.trials > 0.0),
     }
 }

@@ -37,13 +37,10 @@ impl Proof {
         if experiment.arms().len().max(evidence.arms.len()) > limits::COMPARED_ARMS {
             return Err(Obstacle::TooManyArms);
         }
-        let mut total = Tally::default();
-        evidence.arms.values().for_each(|arm| total += &arm.total());
-        // So few that they are lost in the noise, such as an operator's own tries, do no harm.
-        let restricted = evidence.notices(Notice::Restricted).count as f64;
-        if restricted > 0.1 * (total.decisions as f64).sqrt() {
+        if has_separate_audiences(evidence) {
             return Err(Obstacle::Audiences);
         }
+        let mut total = evidence.total();
         experiment.history.values().for_each(|history| total += history);
         let history = experiment.history.iter().map(|(arm, tally)| (ArmId::of(arm), *tally));
         let settings = experiment.settings();
@@ -53,7 +50,7 @@ impl Proof {
                 history.collect(),
                 settings.reward,
             ),
-            sign: if settings.minimize { -1.0 } else { 1.0 },
+            sign: settings.sign(),
             mixture: MIXTURE * typical_square(&total, settings.reward),
             // Disabled arms count, or disabling the unlucky ones would lower the bar.
             error_rate: ERROR_RATE / experiment.arms().len() as f64,
@@ -73,11 +70,23 @@ impl Proof {
         lead > 2.0 * variance.sqrt()
     }
 
+    /// Whether the two have run side by side at all.
+    pub fn has_compared(&self, arm: ArmId, rival: ArmId) -> bool {
+        self.lead(arm, rival).1 > 1e-9 * self.mixture
+    }
+
     fn lead(&self, arm: ArmId, rival: ArmId) -> (f64, f64) {
         let pair = self.pairs.get(&(arm.min(rival), arm.max(rival))).copied().unwrap_or_default();
         let sign = if arm < rival { self.sign } else { -self.sign };
         (sign * pair.lead, pair.expected.max(pair.observed).max(0.0))
     }
+}
+
+/// Whether `eligible_arms` has kept decisions from some arms. So few that they are lost in the
+/// noise, such as an operator's own tries, do no harm.
+pub fn has_separate_audiences(evidence: &Evidence) -> bool {
+    let restricted = evidence.notices(Notice::Restricted).count as f64;
+    restricted > 0.1 * (evidence.total().decisions as f64).sqrt()
 }
 
 /// What frees the curve of the reward's scale. A fair coin's variance is a quarter of its range.

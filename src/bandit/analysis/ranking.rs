@@ -1,68 +1,69 @@
 //! Where each arm stands among those that can be served.
 
 use super::odds::Odds;
-use crate::bandit::{Distribution, Estimate, Experiment, Posterior};
+use crate::bandit::{Distribution, Estimate, Experiment};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Ranking {
     /// In the order of the experiment's arms.
     pub arms: Vec<Standing>,
-    /// The positions of the enabled arms.
-    pub enabled: Vec<usize>,
-    /// The enabled arm with the best mean.
+    /// The positions of the arms that are enabled, and whose reports do not fall short.
+    pub contenders: Vec<usize>,
+    /// The contender with the best mean.
     pub leader: Option<usize>,
 }
 
-/// One arm's estimate, in the reward's own sign.
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// One arm's figures, in the reward's own sign.
+#[derive(Debug, Clone, Copy)]
 pub struct Standing {
-    pub trials: f64,
-    pub posterior: Posterior,
+    pub estimate: Estimate,
     pub mean: f64,
-    /// Equal-tailed, 95%.
-    pub interval: [f64; 2],
-    /// Among the enabled arms; 0 for a disabled one.
+    /// Of the posterior, at 2.5%, 50% and 97.5%.
+    pub(super) quantiles: [f64; 3],
+    /// Among the contenders; 0 for any other arm.
     pub prob_best: f64,
-    /// For each decision, against the best enabled arm. A disabled arm may be better than that.
+    /// For each decision, against the best contender. Another arm may be better than that.
     pub expected_loss: f64,
 }
 
 impl Ranking {
     pub fn of(experiment: &Experiment, estimates: &[Estimate]) -> Ranking {
-        let sign = if experiment.settings().minimize { -1.0 } else { 1.0 };
-        let merits: Vec<_> = estimates.iter().map(|arm| merit(arm.posterior, sign)).collect();
-        let enabled = |&arm: &usize| experiment.is_enabled(&experiment.arms()[arm]);
-        let enabled: Vec<usize> = (0..estimates.len()).filter(enabled).collect();
-        let odds = Odds::of(&enabled.iter().map(|&arm| &merits[arm]).collect::<Vec<_>>());
-        let leader = odds.as_ref().map(|odds| enabled[odds.leader]);
+        let sign = experiment.settings().sign();
+        let merit = |arm: &Estimate| match Distribution::of(arm.posterior) {
+            distribution if sign < 0.0 => distribution.negated(),
+            distribution => distribution,
+        };
+        let merits: Vec<Distribution> = estimates.iter().map(merit).collect();
+        let contends = |&arm: &usize| {
+            experiment.is_enabled(&experiment.arms()[arm]) && estimates[arm].shortfall.is_none()
+        };
+        let contenders: Vec<usize> = (0..estimates.len()).filter(contends).collect();
+        let odds = Odds::of(&contenders.iter().map(|&arm| &merits[arm]).collect::<Vec<_>>());
+        let leader = odds.as_ref().map(|odds| contenders[odds.leader]);
 
         let loss = |merit: &Distribution| match (&odds, leader) {
             (Some(odds), Some(leader)) => odds.loss + (merits[leader].mean() - merit.mean()),
             _ => 0.0,
         };
-        let standing = |(&Estimate { trials, posterior }, merit): (&Estimate, &Distribution)| {
-            let [a, b] = merit.interval().map(|end| sign * end);
-            Standing {
-                trials,
-                posterior,
-                mean: posterior.mean(),
-                interval: [a.min(b), a.max(b)],
-                prob_best: 0.0,
-                expected_loss: loss(merit).max(0.0),
-            }
+        let standing = |(&estimate, merit): (&Estimate, &Distribution)| Standing {
+            estimate,
+            mean: estimate.posterior.mean(),
+            quantiles: [-0.475, 0.0, 0.475].map(|off| sign * merit.quantile(0.5 + sign * off)),
+            prob_best: 0.0,
+            expected_loss: loss(merit).max(0.0),
         };
         let mut arms: Vec<Standing> = estimates.iter().zip(&merits).map(standing).collect();
-        for (&arm, chance) in enabled.iter().zip(odds.iter().flat_map(|odds| &odds.prob_best)) {
+        for (&arm, chance) in contenders.iter().zip(odds.iter().flat_map(|odds| &odds.prob_best)) {
             arms[arm].prob_best = *chance;
         }
-        Ranking { arms, enabled, leader }
+        Ranking { arms, contenders, leader }
     }
 
-    /// The positions of the enabled arms by their chance of being best, then of the others.
+    /// The positions of the contenders by their chance of being best, then of the other arms.
     pub fn best_first(&self) -> Vec<usize> {
         let key = |arm: usize| {
             let Standing { prob_best, expected_loss, .. } = self.arms[arm];
-            (self.enabled.binary_search(&arm).is_err(), -prob_best, expected_loss)
+            (self.contenders.binary_search(&arm).is_err(), -prob_best, expected_loss)
         };
         let mut order: Vec<usize> = (0..self.arms.len()).collect();
         order.sort_by(|a, b| {
@@ -74,17 +75,14 @@ impl Ranking {
 }
 
 impl Standing {
-    /// How far its mean is above the other's, as a part of that.
-    pub fn lift_over(&self, base: &Standing) -> Option<f64> {
-        let lift = (self.mean - base.mean) / base.mean.abs();
-        (self.trials > 0.0 && base.trials > 0.0 && lift.is_finite()).then_some(lift)
+    /// The equal-tailed 95% interval of the mean.
+    pub fn interval(&self) -> [f64; 2] {
+        let ([low, _, high], common) = (self.quantiles, 1.96 * self.estimate.common_deviation);
+        if common == 0.0 {
+            return [low, high];
+        }
+        let (down, up) = ((self.mean - low).hypot(common), (high - self.mean).hypot(common));
+        let least = if low >= 0.0 { 0.0 } else { f64::NEG_INFINITY };
+        [(self.mean - down).max(least), self.mean + up]
     }
-}
-
-/// The posterior, turned so that higher is better.
-fn merit(mut posterior: Posterior, sign: f64) -> Distribution {
-    if let Posterior::Student { mean, .. } = &mut posterior {
-        *mean *= sign;
-    }
-    Distribution::of(posterior)
 }

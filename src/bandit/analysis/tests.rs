@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Analysis, Obstacle, Verdict};
 use crate::bandit::{
     ArmId, CellKey, Definition, Evidence, Experiment, History, Notice, Options, Policy, RewardKind,
-    Tally, Time,
+    Tally, Time, reward_deltas,
 };
 
 const START: Time = Time(1 << 40);
@@ -53,11 +53,11 @@ impl Trial {
 }
 
 #[test]
-fn arms_that_never_ran_side_by_side_have_no_winner_even_once_their_buckets_merge() {
+fn arms_that_never_ran_side_by_side_have_no_verdict_even_once_their_buckets_merge() {
     let mut trial = Trial::of_rates();
     trial.serve("a", 1000, 10_000).wait(1).serve("b", 2000, 10_000);
     for hours in [0, 1, 24, 10_000] {
-        assert_eq!(trial.wait(hours).verdict(), Verdict::Settled(1));
+        assert_eq!(trial.wait(hours).verdict(), Verdict::Collecting);
     }
     let starts: Vec<_> = trial.evidence.arms.values().map(|arm| arm.cells[0].start).collect();
     assert_eq!(starts[0], starts[1]);
@@ -68,7 +68,7 @@ fn the_arm_that_is_better_in_every_hour_wins_though_the_other_had_the_good_hour(
     let mut trial = Trial::of_rates();
     trial.serve("a", 9000, 90_000).serve("b", 1200, 10_000).wait(1);
     trial.serve("a", 200, 10_000).serve("b", 2700, 90_000).wait(10_000);
-    assert_eq!(trial.analysis().overall.leader, Some(0));
+    assert_eq!(trial.analysis().ranking.leader, Some(1));
     assert_eq!(trial.verdict(), Verdict::Winner(1));
 }
 
@@ -113,7 +113,7 @@ fn buckets_that_merged_among_too_many_arms_never_make_a_proof() {
     trial.serve("a", 1000, 10_000).wait(1).serve("b", 2000, 10_000).wait(100);
     assert_eq!(trial.analysis().obstacle, Some(Obstacle::TooManyArms));
     trial.evidence.retain_arms(|id, _| ["a", "b"].map(ArmId::of).contains(&id));
-    assert_eq!(trial.wait(1).verdict(), Verdict::Settled(1));
+    assert_eq!(trial.wait(1).verdict(), Verdict::Collecting);
     trial.serve("a", 1000, 10_000).serve("b", 2000, 10_000);
     assert_eq!(trial.wait(10_000).verdict(), Verdict::Winner(1));
 }
@@ -126,10 +126,12 @@ fn the_lowest_score_wins_under_minimize_at_any_scale() {
         for (arm, mean) in [("a", level + unit), ("b", level + 0.7 * unit)] {
             trial.add(arm, 0, History::Values { trials: 1000, mean, variance: unit * unit });
         }
-        let best = trial.analysis().overall.arms[1];
+        let best = trial.analysis().ranking.arms[1];
         assert_eq!(trial.verdict(), Verdict::Winner(1));
         assert!(
-            best.prob_best > 0.999 && best.interval[0] < best.mean && best.mean < best.interval[1]
+            best.prob_best > 0.999
+                && best.interval()[0] < best.mean
+                && best.mean < best.interval()[1]
         );
     }
 }
@@ -139,7 +141,7 @@ fn a_disabled_arm_is_not_in_the_running() {
     let mut trial = Trial::new(&["a", "b", "c"], Options::default());
     trial.serve("a", 900, 1000).serve("b", 500, 1000).serve("c", 100, 1000);
     trial.experiment.disabled.insert("a".into());
-    let arms = trial.analysis().overall.arms;
+    let arms = trial.analysis().ranking.arms;
     assert_eq!((trial.verdict(), arms[0].prob_best), (Verdict::Winner(1), 0.0));
     assert!((arms[2].expected_loss - 0.4).abs() < 0.001);
 }
@@ -172,15 +174,49 @@ fn a_reward_for_a_bucket_in_which_the_traffic_moved_proves_nothing() {
     let key = CellKey::decisions(ArmId::of("b"), 0, START + Duration::from_hours(1));
     (0..500).for_each(|_| trial.evidence.add(key, &Tally::of_reward(1.0), trial.now));
     assert_eq!(trial.evidence.merge_correction.closed.len(), 1);
-    assert_eq!(trial.wait(10_000).verdict(), Verdict::Settled(1));
+    assert_eq!(trial.wait(10_000).verdict(), Verdict::Collecting);
 }
 
 #[test]
-fn an_arm_that_auto_has_left_behind_is_not_settled_on() {
+fn live_counts_are_checked_against_the_weights_since_those_last_changed() {
     let mut trial = Trial::of_rates();
-    let auto = Options { policy: Some(Policy::Auto), ..Options::default() };
-    trial.experiment.definition = trial.experiment.definition.with_options(&auto).unwrap();
-    trial.serve("a", 8100, 100_000).wait(24).serve("b", 4000, 50_000);
-    assert_eq!(trial.analysis().current().leader, Some(0));
+    trial.serve("a", 2000, 50_000).serve("b", 2100, 42_000);
+    assert!(trial.analysis().faults.mismatch.is_some());
     assert_eq!(trial.verdict(), Verdict::Collecting);
+    trial.experiment.reallocated = trial.wait(1).now;
+    trial.wait(1).serve("a", 400, 10_000).serve("b", 500, 10_100);
+    assert_eq!(trial.verdict(), Verdict::Winner(1));
+}
+
+/// Orders of 50 in 5% of 20,000 trials for each arm, and these larger ones besides.
+fn shop(large: &[(&str, f64, usize)]) -> Analysis {
+    let reward = RewardKind::Revenue;
+    let mut trial = Trial::new(&["a", "b"], Options { reward: Some(reward), ..Options::default() });
+    for arm in ["a", "b"] {
+        let key = CellKey::decisions(ArmId::of(arm), 0, START);
+        trial.evidence.add(key, &Tally::of_decisions(20_000), START);
+    }
+    for &(arm, value, count) in [("a", 50.0, 1100), ("b", 50.0, 1000)].iter().chain(large) {
+        let key = CellKey::decisions(ArmId::of(arm), 0, START);
+        for (key, tally) in (0..count).flat_map(|_| reward_deltas(key, reward, value, None)) {
+            trial.evidence.add(key, &tally, START);
+        }
+    }
+    trial.analysis()
+}
+
+#[test]
+fn large_orders_are_believed_once_they_keep_coming() {
+    let means = |analysis: &Analysis| [0, 1].map(|arm| analysis.ranking.arms[arm].mean);
+    let one = shop(&[("b", 1e12, 1)]);
+    assert_eq!((one.ranking.leader, one.faults.outlier), (Some(0), Some((1, 1e12))));
+
+    // One arm keeps having them. An absurd one among them is still left out.
+    let own = shop(&[("b", 5000.0, 20), ("b", 1e12, 1)]);
+    assert!((means(&own)[1] / 7.5 - 1.0).abs() < 0.1 && means(&own)[0] < 3.0, "{own:?}");
+
+    // Both have them, so they raise both means and decide nothing.
+    let common = shop(&[("a", 5000.0, 8), ("b", 5000.0, 12)]);
+    assert!(means(&common).iter().all(|mean| (mean / 5.1 - 1.0).abs() < 0.1), "{common:?}");
+    assert_eq!(common.ranking.leader, Some(0));
 }

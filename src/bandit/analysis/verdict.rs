@@ -2,12 +2,15 @@
 
 use super::proof::Proof;
 use super::ranking::Ranking;
-use crate::bandit::{ArmEvidence, ArmId, Evidence, Experiment, Policy, Tally, Time};
+use crate::bandit::{Experiment, RewardKind};
 
 /// The leader is settled on once serving it is expected to lose less than this part of its mean.
+/// For a rate that is a part of the rarer outcome: at 99.5% passes, what matters is the failures.
 const SETTLED_LOSS: f64 = 0.01;
-/// With fewer rewards it may lead on its prior alone.
-const FEWEST_REWARDS: f64 = 5.0;
+/// With fewer good outcomes it may lead on its prior alone.
+const FEWEST_OUTCOMES: f64 = 5.0;
+/// A proof may be from before a change, so it stands only while the arm is this likely to be best.
+const STILL_BEST: f64 = 0.95;
 
 /// An arm is a position in the experiment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,35 +23,41 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// `ranking` is of the rates as they are now. Where those have `drifted`, what the arms did
-    /// side by side may be out of date.
+    /// Where the rates have `drifted`, what the arms did side by side may be out of date.
     pub(super) fn of(
         experiment: &Experiment,
-        evidence: &Evidence,
         proof: Option<&Proof>,
         ranking: &Ranking,
         drifted: bool,
     ) -> Verdict {
-        let (Some(leader), [_, _, ..]) = (ranking.leader, &ranking.enabled[..]) else {
+        let (Some(leader), [_, _, ..]) = (ranking.leader, &ranking.contenders[..]) else {
             return Verdict::Collecting;
         };
+        let (standing, settings) = (&ranking.arms[leader], experiment.settings());
         let id = |arm: usize| experiment.arms()[arm].id;
-        let rivals = |arm| ranking.enabled.iter().filter(move |&&a| a != arm).map(|&a| id(a));
+        let rivals = || ranking.contenders.iter().filter(|&&arm| arm != leader).map(|&arm| id(arm));
         if let Some(proof) = proof {
-            let beats_all = |arm: &usize| rivals(*arm).all(|rival| proof.beats(id(*arm), rival));
-            let winner = ranking.enabled.iter().copied().find(beats_all);
-            if let Some(winner) = winner.filter(|winner| !drifted || *winner == leader) {
-                return Verdict::Winner(winner);
+            let beats_all = rivals().all(|rival| proof.beats(id(leader), rival));
+            if beats_all && standing.prob_best > STILL_BEST {
+                return Verdict::Winner(leader);
             }
             // The leader may owe its mean to having had the traffic in good times.
-            if !drifted && rivals(leader).any(|rival| proof.is_ahead(rival, id(leader))) {
+            let is_in_doubt = |rival| {
+                !proof.has_compared(id(leader), rival)
+                    || (!drifted && proof.is_ahead(rival, id(leader)))
+            };
+            if rivals().any(is_in_doubt) {
                 return Verdict::Collecting;
             }
         }
-        let standing = &ranking.arms[leader];
-        let cheap = standing.expected_loss < SETTLED_LOSS * standing.mean.abs();
-        let tried = rewards(experiment, evidence, leader) >= FEWEST_REWARDS;
-        if cheap && tried && !is_abandoned(experiment, evidence, id(leader)) {
+        let (trials, rewards) = (standing.estimate.trials, standing.estimate.rewards);
+        let at_stake = match settings.reward {
+            RewardKind::Conversion | RewardKind::PassFail => standing.mean.min(1.0 - standing.mean),
+            RewardKind::Revenue | RewardKind::Score => standing.mean.abs(),
+        };
+        let wants_none = settings.minimize && settings.reward != RewardKind::Score;
+        let good_outcomes = if wants_none { trials - rewards } else { rewards };
+        if standing.expected_loss < SETTLED_LOSS * at_stake && good_outcomes >= FEWEST_OUTCOMES {
             Verdict::Settled(leader)
         } else {
             Verdict::Collecting
@@ -69,30 +78,4 @@ impl Verdict {
             Verdict::Settled(arm) | Verdict::Winner(arm) => Some(arm),
         }
     }
-}
-
-/// An arm's successes, or its reported amounts, history included.
-fn rewards(experiment: &Experiment, evidence: &Evidence, arm: usize) -> f64 {
-    let arm = &experiment.arms()[arm];
-    let live = evidence.arms.get(&arm.id).into_iter().flat_map(|arm| &arm.cells);
-    let count = |tally: &Tally| match experiment.settings().reward.is_binary() {
-        true => tally.sum.hi(),
-        false => tally.rewards as f64,
-    };
-    live.map(|cell| &cell.tally).chain(experiment.history.get(&arm.name)).map(count).sum()
-}
-
-/// Whether `auto`, which follows the rates, has lately served another arm ten times as often.
-/// The arm's mean is then of better days.
-fn is_abandoned(experiment: &Experiment, evidence: &Evidence, arm: ArmId) -> bool {
-    let starts = || evidence.arms.values().flat_map(|arm| &arm.cells).map(|cell| cell.start);
-    let Some((first, last)) = starts().min().zip(starts().max()) else { return false };
-    let lately = last - last.since(first) / 8..Time(u64::MAX);
-    let served = |arm: &ArmEvidence| -> f64 {
-        arm.cells_in(&lately).iter().map(|cell| cell.tally.decisions as f64).sum()
-    };
-    let enabled = experiment.arms().iter().filter(|arm| experiment.is_enabled(arm));
-    let most = enabled.filter_map(|arm| evidence.arms.get(&arm.id)).map(served).fold(0.0, f64::max);
-    let own = evidence.arms.get(&arm).map_or(0.0, served);
-    experiment.settings().policy == Policy::Auto && most > 10.0 * (own + 10.0)
 }

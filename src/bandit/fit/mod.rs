@@ -1,6 +1,7 @@
 //! From evidence to what each arm's trials amount to, after delay, slot and discount.
 
 mod delay;
+mod missing;
 mod pool;
 mod slots;
 mod sums;
@@ -9,32 +10,45 @@ mod timeline;
 use std::time::Duration;
 
 use delay::Delay;
+pub use missing::with_missing_rewards;
 pub use pool::Pool;
 pub use sums::{Sums, Weight};
 pub use timeline::Timeline;
 
-use super::{ArmId, Cell, Evidence, Experiment, Settings, Tally, Time};
+use super::{ArmId, Cell, Evidence, Experiment, Magnitude, RewardKind, Settings, Tally, Time};
 
 /// What a fit needs of an experiment.
 #[derive(Debug, Clone)]
-pub struct Subject {
+pub struct FitInput {
     pub settings: Settings,
     started: Time,
-    arms: Vec<(ArmId, Option<Tally>)>,
+    arms: Vec<InputArm>,
 }
 
-impl Subject {
-    pub fn of(experiment: &Experiment) -> Subject {
-        let history = |name| experiment.history.get(name).copied();
-        Subject {
-            settings: experiment.settings().clone(),
-            started: experiment.started,
-            arms: experiment.arms().iter().map(|arm| (arm.id, history(&arm.name))).collect(),
-        }
+#[derive(Debug, Clone)]
+struct InputArm {
+    id: ArmId,
+    is_enabled: bool,
+    history: Option<Box<Tally>>,
+}
+
+impl FitInput {
+    pub fn of(experiment: &Experiment) -> FitInput {
+        let arms = experiment.arms().iter().map(|arm| InputArm {
+            id: arm.id,
+            is_enabled: experiment.is_enabled(arm),
+            history: experiment.history.get(&arm.name).copied().map(Box::new),
+        });
+        let (settings, started) = (experiment.settings().clone(), experiment.started);
+        FitInput { settings, started, arms: arms.collect() }
+    }
+
+    pub fn is_enabled(&self, arm: usize) -> bool {
+        self.arms[arm].is_enabled
     }
 }
 
-/// What to allow for where silence is zero. Elsewhere only a report makes a trial anyway.
+/// What to allow for in weighing a decision.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Corrections {
     pub delay: bool,
@@ -43,37 +57,43 @@ pub struct Corrections {
 
 /// An experiment's trials at one time, each with its weight.
 pub struct Trials<'a> {
-    pub subject: &'a Subject,
+    pub input: &'a FitInput,
     pub timeline: Timeline,
     pub weights: Weights,
+    evidence: &'a Evidence,
     cells: Vec<&'a [Cell]>,
+    histories: Vec<Option<Cell>>,
     /// The weight in each bucket, before the slot's bias.
     by_bucket: Vec<Weight>,
 }
 
 impl<'a> Trials<'a> {
     pub fn new(
-        subject: &'a Subject,
+        input: &'a FitInput,
         evidence: &'a Evidence,
         corrections: Corrections,
         now: Time,
     ) -> Self {
-        let Settings { reward, window, half_life, .. } = subject.settings;
+        let Settings { reward, window, half_life, .. } = input.settings;
         let cells_of = |id| evidence.arms.get(id).map_or(&[][..], |arm| &arm.cells);
-        let cells: Vec<_> = subject.arms.iter().map(|(id, _)| cells_of(id)).collect();
-        let first = evidence.arms.values().filter_map(|arm| Some(arm.cells.first()?.start)).min();
-        let timeline = Timeline::new(first.unwrap_or(now), now);
+        let cells: Vec<_> = input.arms.iter().map(|arm| cells_of(&arm.id)).collect();
+        let history = |(arm, cells): (&InputArm, &&[Cell])| {
+            let tally = **arm.history.as_ref()?;
+            let tally = if reward == RewardKind::Revenue { as_orders(tally, cells) } else { tally };
+            Some(Cell { start: Time(0), slot: 0, magnitude: Magnitude::NONE, tally })
+        };
+        let histories: Vec<_> = input.arms.iter().zip(&cells).map(history).collect();
+        let timeline = Timeline::new(evidence.first_trial().unwrap_or(now), now);
         let mut weights =
             Weights { now, half_life, window, delay: Delay::default(), slots: Vec::new() };
-        if corrections.delay && reward.silence_is_zero() {
+        if corrections.delay {
             // History says that rewards do come. Until one has, silence must not overrule it.
-            let is_waiting = evidence.lags.is_empty()
-                && subject.arms.iter().any(|(_, history)| history.is_some());
+            let is_waiting = evidence.lags.is_empty() && histories.iter().any(Option::is_some);
             weights.delay =
                 if is_waiting { Delay::endless() } else { learn_delay(evidence, &timeline) };
         }
         let by_bucket = timeline.ages.iter().map(|age| weights.at(*age, *age, 0)).collect();
-        let mut trials = Trials { subject, timeline, weights, cells, by_bucket };
+        let mut trials = Trials { input, timeline, weights, evidence, cells, histories, by_bucket };
         let has_slots = || trials.cells.iter().copied().flatten().any(|cell| cell.slot > 0);
         if corrections.slots && reward.silence_is_zero() && has_slots() {
             trials.weights.slots = trials.learn_slots();
@@ -85,38 +105,40 @@ impl<'a> Trials<'a> {
         self.cells.len()
     }
 
-    /// An arm's live tallies, each with the number of its bucket.
-    pub fn live(&self, arm: usize) -> impl Iterator<Item = (usize, &Tally, Weight)> {
+    /// An arm's live cells, each with the number of its bucket.
+    pub fn live(&self, arm: usize) -> impl Iterator<Item = (usize, &Cell, Weight)> {
         self.timeline.place(self.cells[arm]).map(|(bucket, cell)| {
             let weight = Weight { seen: self.weights.seen(cell.slot), ..self.by_bucket[bucket] };
-            (bucket, &cell.tally, weight)
+            (bucket, cell, weight)
         })
     }
 
     /// An arm's warm-start history, which is as old as the experiment.
-    pub fn history(&self, arm: usize) -> Option<(&Tally, Weight)> {
-        let tally = self.subject.arms[arm].1.as_ref()?;
-        Some((
-            tally,
-            self.weights.at(self.weights.now.since(self.subject.started), Duration::MAX, 0),
-        ))
+    pub fn history(&self, arm: usize) -> Option<(&Cell, Weight)> {
+        let age = self.weights.now.since(self.input.started);
+        Some((self.histories[arm].as_ref()?, self.weights.at(age, Duration::MAX, 0)))
     }
 
-    /// Each arm's sums: of everything, or of the live trials from a given time.
-    pub fn sums(&self, since: Option<Time>) -> Vec<Sums> {
+    /// Each arm's sums over the cells that `counts` accepts. History starts at time 0.
+    pub fn sums(&self, counts: impl Fn(usize, &Cell) -> bool) -> Vec<Sums> {
         let of = |arm| {
-            let mut sums = Sums::new(self.subject.settings.reward);
-            for (bucket, tally, weight) in self.live(arm) {
-                if since.is_none_or(|since| self.timeline.starts[bucket] >= since) {
-                    sums.add(tally, weight);
-                }
-            }
-            if let Some((tally, weight)) = self.history(arm).filter(|_| since.is_none()) {
-                sums.add(tally, weight);
+            let mut sums = Sums::new(self.input.settings.reward);
+            let cells =
+                self.live(arm).map(|(_, cell, weight)| (cell, weight)).chain(self.history(arm));
+            for (cell, weight) in cells.filter(|(cell, _)| counts(arm, cell)) {
+                sums.add(&cell.tally, weight);
             }
             sums
         };
         (0..self.arms()).map(of).collect()
+    }
+
+    /// The time before which a decision's report is overdue. `None` where silence has a value.
+    pub fn overdue_before(&self) -> Option<Time> {
+        let (settings, now) = (&self.input.settings, self.weights.now);
+        let has_value = settings.reward.silence_is_zero()
+            || missing::missing_reward_in_force(self.evidence, settings, now).is_some();
+        (!has_value).then(|| missing::overdue_before(self.evidence, settings.window, now))
     }
 
     fn learn_slots(&self) -> Vec<f64> {
@@ -132,6 +154,21 @@ impl<'a> Trials<'a> {
         };
         slots::biases(&self.cells.iter().map(showings).collect::<Vec<_>>())
     }
+}
+
+/// A warm start gives revenue as a mean and a variance. This keeps both, and adds a number of
+/// orders: as many as it takes at the size of the arm's `live` ones.
+fn as_orders(history: Tally, live: &[Cell]) -> Tally {
+    let (revenue, live) = (history.sum.hi(), live.iter().map(|cell| &cell.tally).sum::<Tally>());
+    if revenue <= 0.0 {
+        return Tally { rewards: 0, ..history };
+    }
+    // One more order has the size that the history implies if orders are exponential.
+    let implied = history.squares.hi() / (2.0 * revenue);
+    let size = (live.sum.hi().max(0.0) + implied) / (live.rewards.max(0) + 1) as f64;
+    // Fewer orders than this could not have so small a variance.
+    let fewest = (revenue * revenue / history.squares.hi()).ceil();
+    Tally { rewards: ((revenue / size).max(fewest) as i64).min(history.decisions), ..history }
 }
 
 fn learn_delay(evidence: &Evidence, timeline: &Timeline) -> Delay {

@@ -1,4 +1,4 @@
-//! The ordinary posterior, and what it borrows from all arms to be free of any scale.
+//! The textbook posterior, and what it borrows from all arms to be free of any scale.
 
 use super::Sums;
 use crate::bandit::{Posterior, RewardKind, Settings};
@@ -46,10 +46,15 @@ impl Pool {
     /// A mean as the policies see it: larger is better, and an amount has lost its scale.
     pub fn merit(&self, mean: f64) -> f64 {
         match (self.kind.is_binary(), self.minimize) {
-            (true, _) => mean,
+            (true, false) => mean,
+            (true, true) => 1.0 - mean,
             (false, false) => (mean - self.mean) / self.unit(),
             (false, true) => (self.mean - mean) / self.unit(),
         }
+    }
+
+    pub fn minimizes(&self) -> bool {
+        self.minimize
     }
 
     /// The mean of an arm that has been served but not reported.
@@ -68,7 +73,14 @@ impl Pool {
     fn noise(&self, arm: &Sums) -> (f64, f64) {
         let freedom = arm.trials().max(3.0);
         let borrowed = freedom - (arm.trials() - 1.0).max(0.0);
-        ((arm.spread() + borrowed * self.surprise) / freedom, freedom)
+        // One or two scores far from all others say more about the noise than about the arm. A
+        // first call is often slow, and must not condemn it.
+        let distance = match self.kind {
+            RewardKind::Score => arm.mean().map_or(0.0, |mean| mean - self.mean),
+            _ => 0.0,
+        };
+        let doubt = (freedom - arm.trials()) * distance * distance;
+        ((arm.spread() + borrowed * self.surprise + doubt) / freedom, freedom)
     }
 
     pub fn posterior(&self, arm: &Sums) -> Posterior {

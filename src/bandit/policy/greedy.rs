@@ -2,9 +2,8 @@
 
 use rand::RngExt;
 
-use super::positions;
 use crate::bandit::fit::{Pool, Sums};
-use crate::bandit::sampling::{Among, Generator, Scores};
+use crate::bandit::sampling::{Among, Generator, Scores, positions};
 
 #[derive(Debug, Clone)]
 pub struct Greedy {

@@ -1,15 +1,14 @@
 //! The policies. Each gives every arm a score, and the largest scores are served.
 
 mod auto;
+mod fitted;
 mod greedy;
-mod knowledge;
 mod split;
 mod thompson;
 
-pub use auto::Auto;
 use auto::Draws;
+pub use fitted::FittedModel;
 use greedy::Greedy;
-pub use knowledge::Knowledge;
 use split::Split;
 use thompson::Thompson;
 
@@ -39,14 +38,14 @@ impl Rule {
     }
 
     /// Takes in what is known of an arm, and returns its expected score.
-    pub fn learn(&mut self, arm: usize, knowledge: &Knowledge) -> f64 {
-        let (sums, pool) = (&knowledge.sums[arm], &knowledge.pool);
+    pub fn learn(&mut self, arm: usize, fitted: &FittedModel) -> f64 {
+        let (sums, pool) = (&fitted.sums[arm], &fitted.pool);
         match self {
             Rule::Split(_) => pool.merit(sums.mean().unwrap_or(pool.mean)),
             Rule::Greedy(greedy) => greedy.learn(arm, sums, pool),
             Rule::Thompson(thompson) => thompson.learn(arm, sums, pool),
             Rule::Auto(draws) => {
-                knowledge.auto.as_ref().map_or(0.0, |auto| draws.learn(arm, sums, auto))
+                fitted.auto.as_ref().map_or(0.0, |auto| draws.learn(arm, auto.score(arm, sums)))
             }
         }
     }
@@ -67,14 +66,4 @@ impl Rule {
             Rule::Auto(draws) => draws.score(among, rng, scores),
         }
     }
-}
-
-/// The positions of the arms to score, out of `len`.
-fn positions(among: Among, len: usize) -> impl Iterator<Item = usize> {
-    (0..among.map_or(len, <[_]>::len)).map(move |index| position(among, index))
-}
-
-/// The position of the arm that has the score at `index`.
-pub fn position(among: Among, index: usize) -> usize {
-    among.map_or(index, |arms| arms[index])
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use rand::RngExt;
 use rand_distr::Exp1;
 
-use super::positions;
-use crate::bandit::sampling::{Among, Generator, Scores};
+use crate::bandit::sampling::{Among, Generator, Scores, positions};
 use crate::bandit::{Arm, ArmId, Assignment};
 
 #[derive(Debug, Clone)]

@@ -23,6 +23,9 @@ impl Thompson {
         let posterior = pool.posterior(sums);
         let merit = pool.merit(posterior.mean());
         match (self, posterior) {
+            (Thompson::Rates(betas), Posterior::Beta { alpha, beta }) if pool.minimizes() => {
+                betas.set(arm, beta, alpha);
+            }
             (Thompson::Rates(betas), Posterior::Beta { alpha, beta }) => {
                 betas.set(arm, alpha, beta);
             }

@@ -7,6 +7,7 @@
 //! width; the CPU's widest is picked at run time. They use no fused multiply-add and no
 //! approximate instruction, so every width gives the same bits.
 
+mod among;
 mod beta;
 mod gamma;
 mod math;
@@ -18,11 +19,9 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use among::{Among, position, positions};
 pub use beta::Betas;
 pub use noise::Generator;
 pub use normal::Normals;
 pub use scores::Scores;
 pub use student::Students;
-
-/// The arms to draw for, by position, or `None` for all. Scores come in the same order.
-pub type Among<'a> = Option<&'a [usize]>;

@@ -181,9 +181,10 @@ proptest! {
             out.sort_unstable();
             prop_assert_eq!(&out, &[0, 1, 2, 3]);
         }
-        for Estimate { trials, posterior } in rig.estimates().arms {
+        for Estimate { trials, posterior, .. } in rig.estimates() {
             let positive = match posterior {
                 Posterior::Beta { alpha, beta } => [alpha, beta],
+                Posterior::Gamma { mean, shape } => [mean, shape],
                 Posterior::Student { scale, freedom, .. } => [scale, freedom],
             };
             prop_assert!(positive.iter().all(|it| it.is_finite() && *it > 0.0), "{:?}", posterior);

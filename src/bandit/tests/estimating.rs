@@ -15,11 +15,10 @@ fn silence_counts_as_zero_once_the_window_has_closed() {
     rig.add(0, 0, START, Tally::of_decisions(100));
     rig.wait(50);
     (0..10).for_each(|_| rig.add(0, 0, START, Tally::of_reward(1.0)));
-    let expected =
-        Estimate { trials: 100.0, posterior: Posterior::Beta { alpha: 11.0, beta: 91.0 } };
     for seconds in [0, 11, 86_400] {
         rig.wait(seconds);
-        assert_eq!(rig.estimates().arms, [expected]);
+        let Estimate { trials, posterior, .. } = rig.estimates()[0];
+        assert_eq!((trials, posterior), (100.0, Posterior::Beta { alpha: 11.0, beta: 91.0 }));
     }
 }
 
@@ -32,7 +31,7 @@ fn prompt_rewards_leave_the_counts_plain() {
         rig.now = at + Duration::from_millis(200);
         rig.add(0, 0, at, Tally::of_reward(1.0));
     }
-    assert_eq!(rig.estimates().arms[0].trials, 1000.0);
+    assert_eq!(rig.estimates()[0].trials, 1000.0);
 }
 
 #[test]
@@ -56,7 +55,7 @@ fn an_arm_added_late_does_not_look_bad_under_delay() {
         rig.add(arm, 0, at, Tally::of_reward(1.0));
     }
     // By plain counts the late arm's rate is 0.025.
-    rig.estimates().arms.iter().for_each(|estimate| assert_covers(estimate, 0.1));
+    rig.estimates().iter().for_each(|estimate| assert_covers(estimate, 0.1));
 }
 
 #[test]
@@ -68,15 +67,11 @@ fn an_arm_is_not_blamed_for_its_slots() {
     let mut rig = Rig::new(3, "");
     show(&mut rig, 0, 0, 900, 9000);
     show(&mut rig, 1, 1, 300, 9000);
-    rig.estimates().arms[..2].iter().for_each(|estimate| assert_covers(estimate, 0.1));
+    rig.estimates()[..2].iter().for_each(|estimate| assert_covers(estimate, 0.1));
     show(&mut rig, 0, 1, 30, 900);
     show(&mut rig, 2, 0, 15, 300);
     show(&mut rig, 2, 1, 450, 27_000);
-    rig.estimates()
-        .arms
-        .iter()
-        .zip([0.1, 0.1, 0.05])
-        .for_each(|(it, truth)| assert_covers(it, truth));
+    rig.estimates().iter().zip([0.1, 0.1, 0.05]).for_each(|(it, truth)| assert_covers(it, truth));
 }
 
 #[test]
@@ -84,7 +79,7 @@ fn two_scores_give_finite_posteriors_and_odds() {
     let mut rig = Rig::new(3, "reward = 'score'");
     rig.add(0, 0, START, Tally::of_values(1, -0.2, 0.0));
     rig.add(1, 0, START, Tally::of_values(1, 0.3, 0.0));
-    let arms = rig.estimates().arms;
+    let arms = rig.estimates();
     arms.iter().zip([-0.2, 0.3, 0.05]).for_each(|(estimate, mean)| assert_covers(estimate, mean));
     let ranking = analysis::Ranking::of(&rig.experiment, &arms);
     let odds: Vec<f64> = ranking.arms.iter().map(|arm| arm.prob_best).collect();
@@ -99,7 +94,7 @@ fn large_scores_keep_their_variance_under_a_discount() {
         rig.add(0, 0, rig.now, Tally::of_reward(1e9 + f64::from(step % 2)));
         rig.wait(3);
     }
-    let Estimate { trials, posterior: Posterior::Student { scale, .. } } = rig.estimates().arms[0]
+    let Estimate { trials, posterior: Posterior::Student { scale, .. }, .. } = rig.estimates()[0]
     else {
         panic!("a score has a Student posterior");
     };
@@ -117,14 +112,14 @@ fn a_change_is_told_with_the_recent_rates() {
         }
     };
     run(&mut rig, 40);
-    assert_eq!(rig.estimates().change, None);
+    assert!(rig.estimates().iter().all(|arm| arm.change.is_none()));
     let changed = rig.now;
     run(&mut rig, 10);
-    let change = rig.estimates().change.unwrap();
+    let arms = rig.estimates();
     // A bucket is up to a quarter as long as it is old.
-    assert!(change.at.0.abs_diff(changed.0) < 1_500_000);
-    assert!((change.recent[0].posterior.mean() - 0.05).abs() < 0.01);
-    assert_covers(&change.recent[1], 0.1);
+    assert!(arms[0].change.unwrap().at.0.abs_diff(changed.0) < 1_500_000);
+    assert!((arms[0].posterior.mean() - 0.05).abs() < 0.01);
+    assert_covers(&arms[1], 0.1);
 }
 
 #[test]
@@ -136,7 +131,7 @@ fn a_season_is_no_change() {
         rig.train(1, (10.0 * level).round() as u64, 200);
         rig.wait(3600);
         if hour > 48 {
-            assert_eq!(rig.estimates().change, None, "after {hour} hours");
+            assert!(rig.estimates().iter().all(|arm| arm.change.is_none()), "after {hour} hours");
         }
     }
 }

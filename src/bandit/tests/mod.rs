@@ -91,7 +91,7 @@ impl Rig {
         served
     }
 
-    fn estimates(&self) -> Estimates {
+    fn estimates(&self) -> Vec<Estimate> {
         estimate(&self.experiment, self.learner.evidence(), self.now)
     }
 }

@@ -116,7 +116,7 @@ async fn a_warm_start_sets_history_and_a_bad_one_sets_none() {
         assert_contains(&warm_start(&sidecar, "e", csv).await.failed(1), cause);
     }
     let a = &sidecar.inspect("e").await.arms[0];
-    assert_eq!((a.decisions, a.trials, a.mean), (0, 1000.0, 101.0 / 1002.0));
+    assert_eq!((a.decisions, a.trials, a.mean()), (0, 1000.0, 101.0 / 1002.0));
     let served = decisions(&sidecar, "e", 100).await;
     assert!(served.iter().filter(|decision| decision.arm == "b").count() > 90);
 }

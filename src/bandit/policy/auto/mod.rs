@@ -1,87 +1,92 @@
-//! The `auto` policy.
-//!
-//! It starts from trials that allow for delay and slot. A fit then takes these steps:
-//!
-//! 1. [`reading`] and [`table`] lay out one quantity, free of any scale, by arm and epoch.
-//! 2. [`level`] takes out what moves all arms together, which [`walk`] follows.
-//! 3. [`changes`] finds when each arm last changed. Only the trials since then count.
-//! 4. [`prior`] pools a prior over the arms.
-//! 5. [`doubt`] finds the change that each arm may have had unseen.
-//!
-//! From these [`hope`] gives each arm a narrow, optimistic normal, and [`draws`] makes decisions.
+//! The `auto` policy: serve the arm with the best [`index`], and now and then probe one that may
+//! have changed. [`draws`] holds what a decision reads.
 
-mod changes;
-mod counts;
-mod doubt;
 mod draws;
-mod hope;
-mod level;
-mod prior;
-mod reading;
-mod table;
-mod track;
-mod walk;
+mod index;
 
-use counts::Counts;
 pub use draws::Draws;
-use hope::Hope;
-use reading::Reading;
-use track::Track;
+use draws::Score;
 
-use crate::bandit::fit::{Pool, Sums, Trials, Weight};
-use crate::bandit::{RewardKind, Tally, Time};
+use crate::bandit::fit::{Sums, Trials, Weight};
+use crate::bandit::model::{Belief, Model, Prospect};
+use crate::bandit::{Cell, RewardKind};
+
+/// Probing an arm may cost this many times what is expected to be lost by not knowing of its change.
+const PROBE_BUDGET: f64 = 2.0;
+/// An arm is half a contender when its horizon is this many times its trials.
+const CONTENDER: f64 = 150.0;
+/// The largest share of decisions that probes one arm.
+const MOST_PROBES: f64 = 0.3;
+/// A score that never came is taken to be this many deviations worse than the worst arm's mean.
+const MISSING_SCORE_DEVIATIONS: f64 = 3.0;
 
 #[derive(Debug, Clone)]
 pub struct Auto {
-    /// The rate, or the score.
-    main: Track,
-    /// For revenue, which is a rate times an order's value.
-    orders: Option<Track>,
+    model: Model,
+    prospects: Vec<Prospect>,
+    kind: RewardKind,
+    horizon: f64,
     /// The share of decisions that are trials. Each arm counts for it by its trials, so one that is
     /// never reported does not lower what it owes.
-    reported: f64,
+    reported_share: f64,
+    /// What a report that falls short is taken to be worth.
+    missing_reward: f64,
 }
 
 impl Auto {
-    pub fn fit(trials: &Trials, arms: &[Sums], pool: &Pool) -> Auto {
-        let settings = &trials.subject.settings;
-        let reading = match settings.reward {
-            RewardKind::Conversion | RewardKind::Revenue => Reading::Rewarded,
-            RewardKind::PassFail => Reading::Passed,
-            RewardKind::Score => Reading::scores(arms, pool, settings.minimize),
-        };
-        // What a stated prior says beyond the uniform one.
-        let [passes, fails] =
-            settings.prior.unwrap_or_default().map(|shape| (shape - 1.0).max(0.0));
-        let stated = Counts { trials: passes + fails, sum: passes };
-        let orders = || Track::fit(trials, Reading::orders(arms), Counts::default());
-        let sum = |term: fn(&Sums) -> f64| arms.iter().map(term).sum::<f64>() + 1.0;
+    pub fn fit(trials: &Trials, arms: &[Sums]) -> Auto {
+        let (model, prospects) = Model::fit_with_prospects(trials);
+        let settings = &trials.input.settings;
+        let sum = |term: fn(&Sums) -> f64| arms.iter().map(term).sum::<f64>();
         let weighted_share = |arm: &Sums| arm.trials() * (arm.trials() / arm.decisions().max(1e-9));
+        let worst = match settings.reward {
+            RewardKind::Score => {
+                let merits = (0..arms.len()).map(|arm| model.sign * model.belief(arm).mean);
+                let margin = MISSING_SCORE_DEVIATIONS * model.score_deviation();
+                model.sign * (merits.fold(f64::INFINITY, f64::min) - margin)
+            }
+            _ => f64::from(settings.minimize),
+        };
         Auto {
-            main: Track::fit(trials, reading, stated),
-            orders: (settings.reward == RewardKind::Revenue).then(orders),
-            reported: sum(weighted_share) / sum(Sums::trials),
+            kind: settings.reward,
+            horizon: index::horizon(sum(Sums::trials), model.typical_variance(), arms.len()),
+            reported_share: (sum(weighted_share) + 1.0) / (sum(Sums::trials) + 1.0),
+            missing_reward: settings.missing_reward.unwrap_or(worst),
+            model,
+            prospects,
         }
     }
 
-    pub fn add(&mut self, arm: usize, at: Time, tally: &Tally, weight: Weight) {
-        self.main.add(arm, at, tally, weight);
-        if let Some(orders) = &mut self.orders {
-            orders.add(arm, at, tally, weight);
+    /// Adds to an arm between fits. Returns whether a new fit is called for.
+    pub fn add(&mut self, arm: usize, cell: &Cell, weight: Weight) -> bool {
+        self.model.add(arm, cell, weight)
+    }
+
+    pub fn score(&self, arm: usize, sums: &Sums) -> Score {
+        let belief @ Belief { mean, deviation, trials, .. } = self.model.belief(arm);
+        // Outcomes that are on their way leave the mean alone, but are no longer to be hoped for.
+        let unreported = (self.reported_share * sums.decisions() - sums.trials()).max(0.0);
+        let all_trials = trials + sums.immature() + unreported;
+        let deviation = deviation * (trials / all_trials).sqrt();
+        let belief = Belief { deviation, trials: all_trials, ..belief };
+        let sign = self.model.sign;
+        // While the level moves, arms that took turns would be judged on different hours. So the
+        // contenders get a full draw, as in Thompson sampling, which interleaves them.
+        let drawn = self.model.level_probability() / (1.0 + self.horizon / all_trials / CONTENDER);
+        let mut score = Score {
+            drawn,
+            mean: sign * mean,
+            bonus: index::bonus(belief, self.horizon, self.kind, sign, drawn),
+            deviation,
+            trials: all_trials,
+            probe_share: PROBE_BUDGET * self.model.expected_gain(arm, &self.prospects[arm]),
+        };
+        if let Some(shortfall) = self.model.shortfall(arm) {
+            let share = shortfall.share;
+            score.mean = share * score.mean + (1.0 - share) * sign * self.missing_reward;
+            (score.bonus, score.deviation) = (share * score.bonus, share * score.deviation);
+            score.probe_share = MOST_PROBES * shortfall.recovery.map_or(0.0, |it| it.probability());
         }
-    }
-
-    /// When some arm's mean last changed beyond doubt.
-    pub fn last_change(&self) -> Option<Time> {
-        self.main.last_change.max(self.orders.as_ref().and_then(|orders| orders.last_change))
-    }
-
-    fn hope(&self, arm: usize, sums: &Sums) -> Hope {
-        // Counting the reports that it owes keeps an arm that is never reported from taking all.
-        let unreported = (self.reported * sums.decisions() - sums.trials()).max(0.0);
-        let pending = sums.immature() + unreported;
-        let main = self.main.hope(arm, pending);
-        let revenue = |orders: &Track| main.times_order(orders.hope(arm, pending * main.mean));
-        self.orders.as_ref().map_or(main, revenue)
+        Score { probe_share: score.probe_share.min(MOST_PROBES), ..score }
     }
 }
