@@ -133,6 +133,16 @@ impl<'a> Trials<'a> {
         (0..self.arms()).map(of).collect()
     }
 
+    /// The share of all decisions that went to arms which have since been removed.
+    pub fn removed_share(&self) -> f64 {
+        let decisions =
+            |cells: &[Cell]| cells.iter().map(|cell| cell.tally.decisions as f64).sum::<f64>();
+        let kept: f64 = self.evidence.arms.values().map(|arm| decisions(&arm.cells)).sum();
+        let current: f64 = self.cells.iter().map(|cells| decisions(cells)).sum();
+        let all = kept + self.evidence.freed.decisions as f64;
+        ((all - current) / all.max(1.0)).clamp(0.0, 1.0)
+    }
+
     /// The time before which a decision's report is overdue. `None` where silence has a value.
     pub fn overdue_before(&self) -> Option<Time> {
         let (settings, now) = (&self.input.settings, self.weights.now);

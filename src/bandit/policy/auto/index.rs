@@ -12,6 +12,8 @@ use crate::bandit::model::Belief;
 const HORIZON: f64 = 1.2;
 const HORIZON_POWER: f64 = 1.28;
 const LEAST_HORIZON: f64 = 800.0;
+/// Where arms come and go, as in a feed, the first term is up to this many times shorter.
+const TURNOVER: f64 = 100.0;
 /// An arm's part of that falls with this power of their number: among many arms, less is lost by
 /// overlooking one.
 const CROWDING: f64 = 0.85;
@@ -28,9 +30,12 @@ const SHORT_TAIL: f64 = 1.0;
 
 /// The trials over which each arm can repay what is spent on it.
 ///
-/// `trials` is those of all the `arms` so far, and `variance` that of one.
-pub fn horizon(trials: f64, variance: f64, arms: usize) -> f64 {
-    let information = HORIZON * libm::pow(trials * variance, HORIZON_POWER) + LEAST_HORIZON;
+/// `trials` is those of all the `arms` so far, and `variance` that of one. `removed_share` is the
+/// part of all decisions that went to arms which have since been removed.
+pub fn horizon(trials: f64, variance: f64, arms: usize, removed_share: f64) -> f64 {
+    let information = HORIZON * libm::pow(trials * variance, HORIZON_POWER)
+        / (1.0 + TURNOVER * removed_share.powi(2))
+        + LEAST_HORIZON;
     information / variance / libm::pow((arms as f64 - 1.0).max(1.0), CROWDING)
 }
 

@@ -49,7 +49,12 @@ impl Auto {
         };
         Auto {
             kind: settings.reward,
-            horizon: index::horizon(sum(Sums::trials), model.typical_variance(), arms.len()),
+            horizon: index::horizon(
+                sum(Sums::trials),
+                model.typical_variance(),
+                arms.len(),
+                trials.removed_share(),
+            ),
             reported_share: (sum(weighted_share) + 1.0) / (sum(Sums::trials) + 1.0),
             missing_reward: settings.missing_reward.unwrap_or(worst),
             model,
