@@ -2,7 +2,8 @@
 
 use super::changes::Changes;
 use super::counts::{Counts, Likelihood};
-use super::level::{Level, Offset};
+use super::level::Level;
+use super::offset::Offset;
 use super::outliers::Outliers;
 use super::prior::Population;
 use super::quantity::Quantity;
