@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::bandit::analysis::{Analysis, Lift, Obstacle, Verdict};
 use crate::bandit::{Evidence, Experiment, Policy, RewardKind, Time, limits};
 use crate::proto;
-use crate::words::{a_chance, moment, signed_percent};
+use crate::words::{a_chance, amount, moment, signed_percent};
 
 /// An arm is said to lead once it is this many times as likely to be best as the next.
 const LEAD: f64 = 3.0;
@@ -22,6 +22,7 @@ pub fn in_words(
     let notes = [
         leader.and_then(|leader| lift(experiment, analysis, leader)),
         change(analysis),
+        set_aside(experiment, analysis),
         proof(experiment, analysis),
         analysis.verdict.arm().and_then(|_| week(experiment, evidence, now)),
     ];
@@ -109,6 +110,16 @@ fn change(analysis: &Analysis) -> Option<String> {
         "The rates {changed} around {} UTC. An arm that changed is judged on its trials since.",
         moment(change.at)
     ))
+}
+
+/// An outlier that decides the lead has a warning instead.
+fn set_aside(experiment: &Experiment, analysis: &Analysis) -> Option<String> {
+    let arms = experiment.arms().iter().zip(&analysis.ranking.arms);
+    let outliers = arms.filter_map(|(arm, standing)| Some((&arm.name, standing.estimate.outlier?)));
+    let (arm, value) = outliers.max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
+    let note =
+        format!("Outliers, such as {} for {arm}, are not credited to their arm.", amount(value));
+    analysis.faults.outlier.is_none().then_some(note)
 }
 
 /// What stands between this verdict and a proof.

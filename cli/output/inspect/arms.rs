@@ -162,7 +162,8 @@ impl Rows<'_> {
 
     fn axis(&self, width: usize) -> Column {
         let intervals = self.arms.iter().filter_map(|arm| Some(estimate(arm)?.1));
-        let axis = Axis::over(&intervals.collect::<Vec<_>>());
+        let means = self.arms.iter().filter_map(|arm| Some(estimate(arm)?.0));
+        let axis = means.fold(Axis::over(&intervals.collect::<Vec<_>>()), Axis::reaching);
         let scale = Scale::of(self.answer, axis.to - axis.from);
         let [from, to] = [axis.from, axis.to].map(|end| scale.value(end));
         let width = width.max(from.len() + 1 + to.len());

@@ -13,11 +13,15 @@ impl Axis {
     pub fn over(intervals: &[[f64; 2]]) -> Axis {
         let mut widths: Vec<f64> = intervals.iter().map(|[low, high]| high - low).collect();
         widths.sort_by(f64::total_cmp);
-        let usual = widths.get(widths.len().saturating_sub(1) / 2).copied().unwrap_or_default();
+        let usual = widths.get(widths.len() / 2).copied().unwrap_or_default();
         let held = intervals.iter().filter(|[low, high]| high - low <= OUTSIZED * usual);
         let hull = held.copied().reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
         let [from, to] = hull.unwrap_or([0.0, 1.0]);
         Axis { from, to }
+    }
+
+    pub fn reaching(self, value: f64) -> Axis {
+        Axis { from: self.from.min(value), to: self.to.max(value) }
     }
 
     /// `──●───`, in `columns` columns. An arrow shows that it goes on.

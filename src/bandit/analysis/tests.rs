@@ -215,8 +215,43 @@ fn large_orders_are_believed_once_they_keep_coming() {
     let own = shop(&[("b", 5000.0, 20), ("b", 1e12, 1)]);
     assert!((means(&own)[1] / 7.5 - 1.0).abs() < 0.1 && means(&own)[0] < 3.0, "{own:?}");
 
-    // Both have them, so they raise both means and decide nothing.
-    let common = shop(&[("a", 5000.0, 8), ("b", 5000.0, 12)]);
-    assert!(means(&common).iter().all(|mean| (mean / 5.1 - 1.0).abs() < 0.1), "{common:?}");
+    // Both have a few, so they raise both means and decide nothing.
+    let common = shop(&[("a", 5000.0, 3), ("b", 5000.0, 5)]);
+    assert!(means(&common).iter().all(|mean| (mean / 3.6 - 1.0).abs() < 0.1), "{common:?}");
     assert_eq!(common.ranking.leader, Some(0));
+}
+
+/// Each arm's scores, as values and their counts.
+fn scores(values: &[(&str, f64, usize)]) -> Analysis {
+    let reward = RewardKind::Score;
+    let mut trial = Trial::new(&["a", "b"], Options { reward: Some(reward), ..Options::default() });
+    for &(arm, value, count) in values {
+        let key = CellKey::decisions(ArmId::of(arm), 0, START);
+        for (key, tally) in (0..count).flat_map(|_| reward_deltas(key, reward, value, None)) {
+            trial.evidence.add(key, &tally, START);
+        }
+    }
+    trial.analysis()
+}
+
+#[test]
+fn regular_timeouts_count_against_their_arm_alone() {
+    let arms = scores(&[("a", 200.0, 9900), ("a", 30_000.0, 100), ("b", 300.0, 20)]).ranking.arms;
+    assert!((arms[0].mean - 498.0).abs() < 1.0 && (arms[1].mean - 300.0).abs() < 1.0, "{arms:?}");
+}
+
+#[test]
+fn an_arms_only_large_value_is_an_outlier() {
+    let analysis = scores(&[("a", 0.0, 50), ("a", 1e6, 1), ("b", 1.0, 500)]);
+    assert_eq!((analysis.ranking.leader, analysis.faults.outlier), (Some(1), Some((0, 1e6))));
+}
+
+#[test]
+fn a_small_ramp_during_a_sale_shows_no_lift() {
+    let mut trial = Trial::of_rates();
+    for (a, b) in [[((9, 225), (1, 25)); 24], [((15, 125), (15, 125)); 24]].concat() {
+        trial.serve("a", a.0, a.1).serve("b", b.0, b.1).wait(1);
+    }
+    let arms = trial.analysis().ranking.arms;
+    assert!((arms[1].mean / arms[0].mean - 1.0).abs() < 0.02, "{arms:?}");
 }

@@ -20,6 +20,8 @@ const USUAL_LN_ODDS: f64 = -1.5;
 const FITTED_LN_ODDS: f64 = -12.0;
 /// Below these log odds, it is taken to stand still.
 const STILL_LN_ODDS: f64 = -2.0;
+/// Under a split, a level that more likely moves than not may vary this many times as much.
+const FREE_LEVEL: f64 = 25.0;
 
 pub struct Level {
     /// In each epoch.
@@ -35,7 +37,7 @@ impl Level {
     /// it seems to stand still.
     ///
     /// An arm that ran in bursts may have had all its trials in an epoch at a good or a bad hour.
-    /// `burstiness` is the weight of that doubt.
+    /// `burstiness` is the weight of that doubt, and 0 under a split.
     pub fn find(table: &Table, prior: Counts, burstiness: f64) -> Option<(Level, Table)> {
         let link = match table.likelihood {
             Likelihood::Bernoulli if prior.mean() > 0.5 => Link::Failures,
@@ -59,6 +61,11 @@ impl Level {
         // By the time that a level is beyond doubt it has done its harm, so it counts as far as it
         // is likely.
         walk.variance /= 1.0 + libm::exp(-ln_odds);
+        // Arms that run evenly can be compared within each epoch, so a sure level is left nearly
+        // free. Whatever the prior held back of a sudden sale would go to the arm that was ramped up.
+        if burstiness == 0.0 && ln_odds > 0.0 {
+            walk.variance *= FREE_LEVEL;
+        }
         let steps: Vec<Step> = walk.steps(&table.sizes).collect();
         // The variance of the level that an arm met in an epoch, about the epoch's mean level.
         let hidden = |arm: usize, epoch: usize| {

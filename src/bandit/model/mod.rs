@@ -45,7 +45,7 @@ pub const FEWEST_POOLED_ARMS: usize = 3;
 const BURSTINESS: f64 = 0.5;
 const BURSTINESS_SHOWN: f64 = 4.0;
 /// Until an arm has had an order, the logarithm of its order size has this variance, over one more
-/// than the number of arms that have had some. Beside one such arm, it may sell at 17 times the price.
+/// than the number of arms that have had some. Beside one such arm, one deviation is a factor of 17.
 const UNKNOWN_SIZE: f64 = 16.0;
 
 #[derive(Debug, Clone)]

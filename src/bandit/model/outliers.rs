@@ -1,8 +1,8 @@
 //! Which orders or scores are too extreme to be taken at face value.
 //!
 //! A value far beyond its arm's others is left out of that arm's estimate. If such values keep
-//! coming, they are believed: as the arm's own if it has clearly more than its share of them, and
-//! otherwise as a tail that all arms have.
+//! coming, they are believed: as the arm's own if it has clearly more than its share of them or
+//! once there are many, and until then as a tail that all arms have.
 
 use std::collections::BTreeMap;
 
@@ -19,6 +19,8 @@ const LEAST_FENCE: f64 = 4.0;
 const OWN_TAIL_ERRORS: f64 = 2.5;
 /// The fewest outliers that make a common tail.
 const FEWEST_IN_TAIL: f64 = 3.0;
+/// From this many on, as with timeouts, they are part of the traffic and each arm answers for its own.
+const MANY_OUTLIERS: f64 = 10.0;
 
 #[derive(Debug, Clone, Default)]
 pub struct Outliers {
@@ -41,21 +43,22 @@ pub struct Tail {
 impl Outliers {
     pub fn find(trials: &Trials) -> Outliers {
         let histograms: Vec<_> = (0..trials.arms()).map(|arm| Histogram::of(trials, arm)).collect();
-        let mut fences = fences(&histograms);
+        let mut fences = fences(&histograms, trials);
         let beyond = |(histogram, fence): (&Histogram, &f64)| histogram.beyond(*fence);
         let tails: Vec<Histogram> = histograms.iter().zip(&fences).map(beyond).collect();
         let values: f64 = histograms.iter().map(Histogram::count).sum();
         let all = Histogram::joined(&tails);
         let mut shares_tail = vec![true; fences.len()];
         for (arm, tail) in tails.iter().enumerate() {
-            if tail.exceeds_share_of(&all, histograms[arm].count() / values) {
+            let is_usual = all.count() >= MANY_OUTLIERS && tail.count() >= 2.0;
+            if is_usual || tail.exceeds_share_of(&all, histograms[arm].count() / values) {
                 (fences[arm], shares_tail[arm]) = (tail.fence_for_largest(), false);
             }
         }
         let sharing = || (0..fences.len()).filter(|arm| shares_tail[*arm]);
         let common = Histogram::joined(sharing().map(|arm| &tails[arm]));
         let mut tail = Tail::default();
-        if common.count() >= FEWEST_IN_TAIL {
+        if common.count() >= FEWEST_IN_TAIL && all.count() < MANY_OUTLIERS {
             let kept = common.within(common.fence_for_largest());
             let body = sharing().map(|arm| histograms[arm].within(fences[arm]).total()).sum();
             tail = Tail { body, outliers: kept.total(), squares: kept.squares() };
@@ -76,23 +79,30 @@ impl Outliers {
 }
 
 /// Each arm's fence. The spread of the logarithms is pooled, and no arm's largest value has a say.
-fn fences(histograms: &[Histogram]) -> Vec<f64> {
+fn fences(histograms: &[Histogram], trials: &Trials) -> Vec<f64> {
     // One value's worth of a deviation of 1 keeps the first few values from setting it.
     let mut deviations = Counts { trials: 1.0, sum: 1.0 };
     let mut centres = Vec::with_capacity(histograms.len());
-    for histogram in histograms {
+    for (arm, histogram) in histograms.iter().enumerate() {
         let bins = histogram.without_largest().0.into_iter().filter(|bin| bin.sum != 0.0);
         let logs: Vec<_> = bins.map(|bin| (bin.trials, libm::log(bin.mean().abs()))).collect();
         let all: Counts = logs.iter().map(|&(count, log)| Counts::at(log, count)).sum();
         let distance = |&(count, log): &(f64, f64)| count * (log - all.mean()).abs();
         let sum = logs.iter().map(distance).sum();
         deviations += Counts { trials: (all.trials - 1.0).max(0.0), sum };
-        centres.push(if all.trials > 0.0 { libm::exp(all.mean()) } else { f64::INFINITY });
+        let live = if all.trials > 0.0 { libm::exp(all.mean()) } else { 0.0 };
+        let past = trials.history(arm).map_or(0.0, |(Cell { tally, .. }, _)| {
+            (tally.squares.hi() / tally.rewards.max(1) as f64).sqrt()
+        });
+        centres.push(live.max(past));
     }
+    // An arm's only value is judged by the other arms. A second one like it makes both typical.
+    let borrowed = centres.iter().copied().filter(|it| *it > 0.0).reduce(f64::max);
+    let centres = centres.into_iter().map(|own| if own > 0.0 { Some(own) } else { borrowed });
     // For a normal, this turns the mean absolute deviation into the standard one.
     let deviation = deviations.mean() * std::f64::consts::FRAC_PI_2.sqrt();
     let factor = libm::exp(FENCE_DEVIATIONS * deviation).max(LEAST_FENCE);
-    centres.into_iter().map(|centre| factor * centre).collect()
+    centres.map(|centre| centre.map_or(f64::INFINITY, |centre| factor * centre)).collect()
 }
 
 /// Values in bins, from the nearest to zero to the farthest. None is empty.

@@ -5,15 +5,14 @@
 
 use super::counts::{Counts, Likelihood};
 
-/// Before any data, arms are taken to differ by as much as this many of the rarer outcome leave
-/// open: by a fifth, for a low rate.
+/// Before any data, the prior is worth this many of the rarer outcome. Low rates then differ by a fifth.
 const USUAL_STRENGTH: f64 = 24.0;
 /// That belief is worth as much as having seen this many arms.
 const USUAL_ARMS: f64 = 2.0;
 /// The fitted variance grows by this much over the number of arms that it rests on, since both it
 /// and the centre are estimates.
 const ESTIMATION_MARGIN: f64 = 12.0;
-/// A change may be as large as this many of the rarer outcome leave open: two fifths of a low rate.
+/// The same for the wide prior, under which a low rate changes by two fifths.
 const WIDE_STRENGTH: f64 = 6.0;
 const ITERATIONS: usize = 4;
 

@@ -38,7 +38,6 @@ async fn an_arm_that_really_earns_rare_large_orders_wins() {
         shop.batch = 500;
         shop.play(20_000, order).await;
         wins += usize::from(shop.play(2000, order).await.share("b") > 0.5);
-        assert!(shop.inspect().await.warnings().is_empty());
     }
     assert!(wins >= 8, "{wins} of 10");
 }

@@ -12,7 +12,7 @@ const BATCH_SHARE: f64 = 0.5;
 const MOST_PROBES_IN_ALL: f64 = 0.5;
 
 /// One arm's figures, signed so that larger is better.
-pub struct Score {
+pub struct Valuation {
     pub mean: f64,
     pub bonus: f64,
     /// Of the posterior.
@@ -49,8 +49,8 @@ impl Draws {
     }
 
     /// Takes in what is known of an arm, and returns its mean.
-    pub fn learn(&mut self, arm: usize, score: Score) -> f64 {
-        let Score { mean, bonus, deviation, trials, drawn, probe_share } = score;
+    pub fn learn(&mut self, arm: usize, score: Valuation) -> f64 {
+        let Valuation { mean, bonus, deviation, trials, drawn, probe_share } = score;
         let width = (WIDTH + drawn) * deviation;
         self.normals.set(arm, mean + bonus, width);
         let new = ArmDraw {

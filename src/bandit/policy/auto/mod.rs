@@ -5,7 +5,7 @@ mod draws;
 mod index;
 
 pub use draws::Draws;
-use draws::Score;
+use draws::Valuation;
 
 use crate::bandit::fit::{Sums, Trials, Weight};
 use crate::bandit::model::{Belief, Model, Prospect};
@@ -67,7 +67,7 @@ impl Auto {
         self.model.add(arm, cell, weight)
     }
 
-    pub fn score(&self, arm: usize, sums: &Sums) -> Score {
+    pub fn score(&self, arm: usize, sums: &Sums) -> Valuation {
         let belief @ Belief { mean, deviation, trials, .. } = self.model.belief(arm);
         // Outcomes that are on their way leave the mean alone, but are no longer to be hoped for.
         let unreported = (self.reported_share * sums.decisions() - sums.trials()).max(0.0);
@@ -78,7 +78,7 @@ impl Auto {
         // While the level moves, arms that took turns would be judged on different hours. So the
         // contenders get a full draw, as in Thompson sampling, which interleaves them.
         let drawn = self.model.level_probability() / (1.0 + self.horizon / all_trials / CONTENDER);
-        let mut score = Score {
+        let mut score = Valuation {
             drawn,
             mean: sign * mean,
             bonus: index::bonus(belief, self.horizon, self.kind, sign, drawn),
@@ -92,6 +92,6 @@ impl Auto {
             (score.bonus, score.deviation) = (share * score.bonus, share * score.deviation);
             score.probe_share = MOST_PROBES * shortfall.recovery.map_or(0.0, |it| it.probability());
         }
-        Score { probe_share: score.probe_share.min(MOST_PROBES), ..score }
+        Valuation { probe_share: score.probe_share.min(MOST_PROBES), ..score }
     }
 }
