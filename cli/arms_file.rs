@@ -56,6 +56,7 @@ fn from_lines(text: &str) -> anyhow::Result<Vec<ListedArm>> {
             "line {number} looks like a row of a table, but no row above it names the column arm; \
              add the header arm,payload"
         );
+        ensure!(!line.starts_with("```"), "line {number} is a Markdown fence; take it out");
         arms.push(ListedArm { name: line.into(), payload: None });
     }
     Ok(arms)

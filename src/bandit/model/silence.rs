@@ -77,13 +77,16 @@ struct BestRate {
 fn best_rates(table: &Table, changes: &Changes) -> Vec<BestRate> {
     let mut best = vec![BestRate::default(); table.sizes.len()];
     for (arm, row) in table.rows().enumerate() {
+        let mut rate = BestRate::default();
         for epochs in changes.segments(arm) {
             let counts = Likelihood::Bernoulli.clamp(Counts::total(&row[epochs.clone()]));
-            if counts.sum > 0.0 {
-                let rate = BestRate { estimate: counts.mean(), at_least: lower_bound(counts) };
-                let lower = best[epochs].iter_mut().filter(|best| best.at_least < rate.at_least);
-                lower.for_each(|best| *best = rate);
+            // Where changes are frequent, an idle arm is taken to have changed too. Until it is
+            // tried again, its last rate stands.
+            if counts.trials >= 1.0 {
+                rate = BestRate { estimate: counts.mean(), at_least: lower_bound(counts) };
             }
+            let lower = best[epochs].iter_mut().filter(|best| best.at_least < rate.at_least);
+            lower.for_each(|best| *best = rate);
         }
     }
     best

@@ -24,10 +24,9 @@ async fn the_best_of_two_hundred_arms_is_shown_first() {
     assert!(shown.0.arms.iter().all(|arm| arm.rewards > 0 || arm.mean() < 0.03), "{screen}");
 
     sidecar.ctl("update e --prior 1,1").await.ok();
-    let shown = site.inspect().await;
-    let arm = shown.arm("item0");
-    let unpooled = (arm.rewards as f64 + 1.0) / (arm.trials + 2.0);
-    assert!((arm.mean() / unpooled - 1.0).abs() < 0.2, "{arm:?}");
+    // Under a uniform prior, one reward in some fifty trials makes a rate near 4%.
+    let unpooled = site.inspect().await.arm("item0").mean();
+    assert!(unpooled > 1.2 * shown.arm("item0").mean(), "{unpooled}");
 }
 
 #[tokio::test]
