@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Evidence, Tally, Time};
 
-/// A fit takes up to 0.2 µs for each unit of its work, so this keeps fits to 2% of a core.
+/// A fit takes well under a microsecond for each unit of its work, so this keeps fits to a small
+/// share of a core.
 const REST_PER_WORK: Duration = Duration::from_micros(10);
 /// The work of a fit on no evidence.
 const LEAST_WORK: usize = 200;

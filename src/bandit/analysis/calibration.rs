@@ -67,7 +67,10 @@ fn sound_data_gets_no_warning_however_often_one_looks() {
                 ever("outlier", |look| {
                     let has_enough =
                         look.analysis.ranking.arms.iter().all(|arm| arm.estimate.rewards >= 100.0);
-                    has_enough && look.analysis.faults.outlier.is_some()
+                    // Between arms that are nearly equal, any large value rightly changes the lead.
+                    let best = look.means.iter().copied().fold(0.0, f64::max);
+                    let arms_differ = look.means.iter().filter(|it| **it > 0.9 * best).count() == 1;
+                    has_enough && arms_differ && look.analysis.faults.outlier.is_some()
                 }),
                 ever("unreported", |look| !look.analysis.faults.unreported.is_empty()),
                 ever("ratio-mismatch", |look| look.analysis.faults.mismatch.is_some()),
