@@ -1,10 +1,9 @@
 //! banditctl: the operator's side of banditd.
 
-mod arms_file;
 mod commands;
 mod confirm;
 mod failure;
-mod history_csv;
+mod files;
 mod output;
 mod remote;
 

@@ -17,6 +17,7 @@
 //! | [`format1`] | Translates what banditd 0.1 stored |
 //! | [`store`] | The data folder |
 //! | [`record`] | Every stored form |
+//! | [`text_file`] | Turns the files that people write into text |
 //! | [`simulation`] | Drives [`bandit`] on a virtual clock |
 //! | [`bandit`] | Evidence, posteriors and policies, as pure functions |
 //!
@@ -38,5 +39,6 @@ pub mod record;
 pub mod simulation;
 pub mod snapshot;
 pub mod store;
+pub mod text_file;
 pub mod units;
 pub mod words;

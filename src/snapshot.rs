@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufReader, Read, Seek};
 
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::bandit::{Evidence, Experiment, Invalid, RewardKind, Tally, Time, limits};
 use crate::record::experiment::{arm_from_wire, arm_to_wire};
 use crate::record::{self, wire};
-use crate::{format1, require};
+use crate::{format1, require, text_file, words};
 
 const FORMAT: u32 = 2;
 
@@ -43,7 +43,8 @@ pub fn write_entry(
         evidence: record::evidence::to_wire(evidence, |id| names.get(&id).copied()),
     };
     json.extend(if is_first { "\n" } else { ",\n" }.bytes());
-    serde_json::to_writer(json, &entry).expect("a snapshot holds only plain data");
+    let line = serde_json::to_string(&entry).expect("a snapshot holds only plain data");
+    json.extend(words::visible(&line).bytes());
 }
 
 /// Checks each experiment of a snapshot, and hands it to `each`. `now` stands in for the times that
@@ -77,20 +78,16 @@ pub fn read<E: From<Invalid>>(
     Err(Invalid("this is not a snapshot from banditctl export".into()).into())
 }
 
-/// Passes over the byte order mark that some editors add.
 fn text_from_start(mut json: impl Read + Seek) -> io::Result<impl Read> {
-    const MARK: &[u8] = "\u{feff}".as_bytes();
     json.rewind()?;
-    let mut text = BufReader::new(json);
-    if text.fill_buf()?.starts_with(MARK) {
-        text.consume(MARK.len());
-    }
-    Ok(text)
+    Ok(BufReader::new(text_file::decode(json)))
 }
 
 fn unreadable(cause: serde_json::Error) -> Invalid {
     Invalid(if cause.is_eof() {
         format!("the snapshot is cut short, at line {}; export or copy it again", cause.line())
+    } else if cause.is_io() {
+        io::Error::from(cause).to_string()
     } else {
         format!("this is not a snapshot from banditctl export: {cause}")
     })

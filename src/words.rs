@@ -1,5 +1,6 @@
 //! Numbers, times and commands as an operator reads them.
 
+use std::borrow::Cow;
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::bandit::Time;
@@ -49,10 +50,19 @@ pub fn amount(number: f64) -> String {
 
 /// The first few of some names: `a, b, c and 7 more`.
 pub fn some_of(names: &[String]) -> String {
-    match names.split_at_checked(5) {
+    let list = match names.split_at_checked(5) {
         Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => names.join(", "),
-    }
+    };
+    visible(&list).into()
+}
+
+/// Spells out the characters that could steer a terminal, reorder a line or break an XML file, in
+/// the way that JSON does. So it suits JSON as well. ASCII's own controls are left to the caller.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}');
+    let spell = |c| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
+    if text.contains(is_unsafe) { text.chars().map(spell).collect() } else { text.into() }
 }
 
 /// `2027-01-02 14:35:24`, in UTC.

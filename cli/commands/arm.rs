@@ -1,15 +1,13 @@
 //! `arm`, `pin` and `unpin`: which arms are served.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::path::PathBuf;
 
-use anyhow::Context;
 use banditd::proto::{self, ArmList, ArmNames, ListedArm, NewArms, edit_request::Edit};
 use banditd::words::{plural, some_of};
 
 use super::change::{Changed, edit};
-use crate::arms_file;
 use crate::confirm::Consent;
+use crate::files;
 use crate::remote::Remote;
 
 /// Add, remove, set, disable or enable arms; the others keep their evidence
@@ -89,7 +87,7 @@ impl Arm {
             }
             Arm::Set { name, arms, file } => {
                 let arms = match file {
-                    Some(file) => read_arms(&file).with_context(|| file.display().to_string())?,
+                    Some(file) => files::read(&file, files::arms::parse)?,
                     None => {
                         arms.into_iter().map(|name| ListedArm { name, payload: None }).collect()
                     }
@@ -119,15 +117,6 @@ async fn set_arms(remote: &Remote, name: String, arms: Vec<ListedArm>) -> anyhow
     let note = if unchanged { " Nothing changed." } else { "" };
     let message = format!("{name} has {count}: {}.{note}", some_of(&names));
     Ok(Changed { name, message, this_pod_only })
-}
-
-fn read_arms(file: &Path) -> anyhow::Result<Vec<ListedArm>> {
-    let is_stdin = file == Path::new("-");
-    arms_file::parse(&if is_stdin {
-        io::read_to_string(io::stdin())
-    } else {
-        fs::read_to_string(file)
-    }?)
 }
 
 impl Pin {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use banditd::bandit::Policy;
 use banditd::simulation::{Plan, STANDARD, Scenario, standard};
+use banditd::text_file;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::Usage;
@@ -91,12 +92,13 @@ impl Simulate {
 }
 
 fn read(path: &Path) -> anyhow::Result<Scenario> {
-    let text = match path.to_str().and_then(standard).filter(|_| !path.is_file()) {
-        Some(text) => text.to_owned(),
-        None => fs::read_to_string(path).with_context(|| {
+    let text = match path.to_str().and_then(standard) {
+        Some(text) if !path.is_file() => text.to_owned(),
+        _ if path.exists() => text_file::read(path).with_context(|| path.display().to_string())?,
+        _ => {
             let names = STANDARD.map(|(name, _)| name).join(", ");
-            format!("cannot read {}, and it is none of {names}", path.display())
-        })?,
+            anyhow::bail!("there is no file {}, and it is none of {names}", path.display())
+        }
     };
     Ok(Scenario::parse(&text).map_err(|cause| Usage(format!("{}: {cause}", path.display())))?)
 }

@@ -1,8 +1,8 @@
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::Context;
 use banditd::experiments_file;
 
+use crate::files;
 use crate::output::table::Table;
 use crate::output::{Screen, View, count};
 
@@ -29,9 +29,7 @@ struct Defined {
 
 impl Validate {
     pub fn run(self) -> anyhow::Result<Valid> {
-        let file = || self.file.display().to_string();
-        let text = fs::read_to_string(&self.file).with_context(file)?;
-        let definitions = experiments_file::parse(&text).with_context(file)?;
+        let definitions = files::read(&self.file, experiments_file::parse)?;
         let experiments = definitions.into_iter().map(|(name, definition)| Defined {
             name,
             policy: definition.settings().policy.to_string(),

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use banditd::words::visible;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
@@ -33,7 +34,7 @@ pub fn svg(height: u32, draw: impl FnOnce(&Area) -> anyhow::Result<()>) -> anyho
         draw(&root)?;
         root.present()?;
     }
-    Ok(svg)
+    Ok(visible(&svg).into())
 }
 
 /// Draws a title and each line's name at the top, and returns the room that is left.

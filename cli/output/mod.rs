@@ -10,6 +10,7 @@ mod watch;
 use std::io::{self, Write};
 
 pub use banditd::words::count;
+use banditd::words::visible;
 use plotters::style::RGBColor;
 
 /// Okabe and Ito's colours, which stay apart for the colour-blind.
@@ -73,17 +74,18 @@ impl Output {
     fn render(&self, view: &impl View) -> anyhow::Result<String> {
         let terminal = console::Term::stdout().size_checked().map(|(_, columns)| columns.into());
         let columns = terminal.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok());
-        Ok(match self.format {
+        let text = match self.format {
             Format::Text => view.text(Screen { columns: columns.unwrap_or(80).max(20) }),
             Format::Json => serde_json::to_string_pretty(view)? + "\n",
-        })
+        };
+        Ok(visible(&text).into())
     }
 }
 
 /// Text from elsewhere, with its control characters spelled out so that they steer no terminal.
 pub fn plain(text: &str) -> String {
     let spell = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(spell).collect()
+    visible(text).chars().map(spell).collect()
 }
 
 pub fn write(bytes: &[u8]) -> anyhow::Result<()> {

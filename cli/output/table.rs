@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use banditd::words::visible;
 use console::{Alignment, measure_text_width, pad_str, style};
 
 pub struct Table {
@@ -29,7 +30,7 @@ impl Table {
     }
 
     pub fn row(&mut self, cells: Vec<String>) {
-        self.rows.push(cells);
+        self.rows.push(cells.iter().map(|cell| visible(cell).into()).collect());
     }
 
     fn widths(&self) -> Vec<usize> {

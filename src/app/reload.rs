@@ -4,8 +4,8 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use anyhow::Context;
 use tokio::runtime::Handle;
@@ -14,6 +14,7 @@ use tracing::{error, info};
 use crate::engine::{self, Definitions, Engine};
 use crate::experiments_file;
 use crate::ops::Metrics;
+use crate::text_file::read;
 
 /// The pause between looks, for each MiB of the file, so that polling stays cheap.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -83,10 +84,6 @@ impl ExperimentsFile {
         metrics.record_reload(false);
         error!("reload failed, so the last good file stays in force: {error:#}");
     }
-}
-
-fn read(path: &Path) -> std::io::Result<String> {
-    fs::read_to_string(path)
 }
 
 fn summary(text: &std::io::Result<String>) -> Seen {

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use banditd::proto::ReportOutcome::{Counted, Duplicate};
 use rand::{RngExt, SeedableRng};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use tonic::Code;
 
 use crate::harness::*;
@@ -102,8 +101,12 @@ async fn failed_syncs_refuse_reports_and_never_stop_choose() {
     assert_eq!(sidecar.totals("button").await, (decisions, 1.0));
 }
 
+/// Only Linux can change the limits of another process.
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn on_a_full_disk_choose_goes_on_and_report_recovers_by_itself() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
     let mut sidecar = Sidecar::builder().experiments(BUTTON).start().await;
     sidecar.train("button", "red", 10, 10).await;
     let pid = Pid::from_raw(sidecar.process.id() as i32);

@@ -1,6 +1,7 @@
 //! `banditctl`, as an operator uses it.
 
 mod changes;
+mod files;
 mod inspect;
 mod snapshots;
 mod usage;

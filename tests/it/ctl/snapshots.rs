@@ -63,7 +63,8 @@ async fn an_import_is_whole_or_nothing_and_overwrites_only_when_told() {
     fs::write(target.path("cut.json"), &snapshot[..snapshot.len() - 20]).unwrap();
 
     assert_contains(&target.ctl("import cut.json --replace -y").await.failed(1), "cut.json");
-    assert_contains(&target.ctl("import snapshot.json").await.failed(1), "--replace");
+    let refusal = target.ctl("import snapshot.json").await.failed(1);
+    assert_eq!(refusal.matches("--replace").count(), 1, "{refusal}");
     assert_contains(&target.ctl("import snapshot.json --replace").await.failed(2), "--yes");
     target.ctl("inspect a").await.failed(4);
     assert_eq!(target.choose("b").await.arm, "kept");

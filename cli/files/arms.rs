@@ -5,14 +5,16 @@ use banditd::proto::ListedArm;
 use serde::Deserialize;
 use serde_json::Value;
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
+use super::number::number;
+use super::sheet::{Names, SEPARATORS, Sheet};
+
+const NAME: Names = &["arm", "name", "variant"];
 
 pub fn parse(text: &str) -> anyhow::Result<Vec<ListedArm>> {
-    let text = text.trim_start_matches('\u{feff}');
     let arms = if text.trim_start().starts_with(['[', '{']) {
         from_json(text)?
-    } else if let Some(table) = Table::find(text) {
-        table.arms(text)?
+    } else if let Some(sheet) = Sheet::open(text.as_bytes(), |header| header.has(NAME))? {
+        from_table(sheet)?
     } else {
         from_lines(text)?
     };
@@ -49,8 +51,8 @@ fn from_json(text: &str) -> anyhow::Result<Vec<ListedArm>> {
 /// A line that could be a row of a table is refused: taking it for a name would replace every arm.
 fn from_lines(text: &str) -> anyhow::Result<Vec<ListedArm>> {
     let mut arms = Vec::new();
-    for (line, number) in text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty())
-    {
+    let lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim).zip(1..);
+    for (line, number) in lines.filter(|(line, _)| !line.is_empty()) {
         ensure!(
             !line.bytes().any(|byte| byte == b'"' || SEPARATORS.contains(&byte)),
             "line {number} looks like a row of a table, but no row above it names the column arm; \
@@ -62,69 +64,25 @@ fn from_lines(text: &str) -> anyhow::Result<Vec<ListedArm>> {
     Ok(arms)
 }
 
-/// Where a table's header is, and what it says. Rows above it are titles.
-struct Table {
-    separator: u8,
-    header_row: usize,
-    columns: usize,
-    /// Whether the column of names is called `arm`, rather than `name`.
-    names_arm: bool,
-    arm: usize,
-    payload: Option<usize>,
-}
-
-impl Table {
-    fn find(text: &str) -> Option<Table> {
-        let under = |separator| {
-            rows(text, separator).enumerate().find_map(|(header_row, row)| {
-                let row = row.ok()?;
-                let column =
-                    |name| row.iter().position(|cell| cell.trim().eq_ignore_ascii_case(name));
-                let arm = column("arm").or_else(|| column("name"))?;
-                Some(Table {
-                    separator,
-                    header_row,
-                    columns: row.len(),
-                    names_arm: column("arm").is_some(),
-                    arm,
-                    payload: column("payload"),
-                })
-            })
-        };
-        // Of equals, the first separator is taken.
-        SEPARATORS.into_iter().filter_map(under).min_by_key(|table| table.header_row)
-    }
-
-    fn arms(&self, text: &str) -> anyhow::Result<Vec<ListedArm>> {
-        ensure!(
-            self.columns > 1 || (self.header_row == 0 && self.names_arm),
-            "the line \"arm\" or \"name\" could be a header or an arm; make the first line \"arm\""
-        );
-        let mut arms = Vec::new();
-        for row in rows(text, self.separator).skip(self.header_row + 1) {
-            let row = row?;
-            let is_blank = |cell: &str| cell.trim().is_empty();
-            if row.iter().all(is_blank) {
-                continue;
-            }
-            let cell = |column| row.get(column).unwrap_or_default().trim().to_owned();
-            let (name, payload) = (cell(self.arm), self.payload.map(cell));
-            ensure!(!name.is_empty(), "a row has no arm: {:?}", row.iter().collect::<Vec<_>>());
-            ensure!(
-                row.iter().skip(self.columns).all(is_blank),
-                "the row of {name:?} has more cells than the header; quote a cell that holds {:?}",
-                char::from(self.separator)
-            );
-            arms.push(ListedArm { name, payload });
+fn from_table(mut sheet: Sheet) -> anyhow::Result<Vec<ListedArm>> {
+    let header = &sheet.header;
+    ensure!(
+        header.names().count() > 1 || (header.row == 0 && header.has(&["arm"])),
+        "the line {:?} could be a header or an arm; make the first line \"arm\"",
+        header.names().collect::<String>()
+    );
+    let (name, payload) = (header.find(NAME)?.unwrap_or(0), header.find(&["payload"])?);
+    let mut arms = Vec::new();
+    while let Some(row) = sheet.next_row()? {
+        let mut others = row.cells().enumerate().filter(|(column, _)| Some(*column) != payload);
+        if row.may_be_totals() && others.any(|(_, cell)| number(cell, '.').is_some()) {
+            break;
         }
-        Ok(arms)
+        let (name, payload) = (row.cell(name), payload.map(|column| row.cell(column).into()));
+        ensure!(!name.is_empty(), "line {}: a row has no arm", row.line);
+        arms.push(ListedArm { name: name.into(), payload });
     }
-}
-
-fn rows(text: &str, separator: u8) -> impl Iterator<Item = csv::Result<csv::StringRecord>> {
-    let mut reader = csv::ReaderBuilder::new();
-    reader.delimiter(separator).has_headers(false).flexible(true);
-    reader.from_reader(text.as_bytes()).into_records()
+    Ok(arms)
 }
 
 #[cfg(test)]
@@ -139,12 +97,17 @@ mod tests {
     fn arms_are_the_same_however_they_were_saved() {
         for text in [
             "arm,payload\na,\"{\"\"n\"\":1}\"\nb,\n",
-            "\u{feff}Top stories\r\n\r\nPayload;Note;ARM\r\n{\"n\":1};new;a\r\n;;\r\n;;b\r\n",
+            "Top stories\r\n\r\nPayload;Note;ARM\r\n{\"n\":1};new;a\r\n;;\r\n;;b\r\n",
             r#"[{"name": "a", "payload": {"n": 1}}, {"arm": "b", "payload": ""}]"#,
         ] {
             assert_eq!(parse(text).unwrap(), [arm("a", Some(r#"{"n":1}"#)), arm("b", Some(""))]);
         }
-        for text in ["a\r\n\r\n b \r\n", "Arm\na\nb", r#"["a", {"name": "b"}]"#] {
+        for text in [
+            "a\r\n\r\n b \r\n",
+            "Variant,Views\na,3\nb,4\nTotal,7",
+            "Arm\na\nb",
+            r#"["a", {"name": "b"}]"#,
+        ] {
             assert_eq!(parse(text).unwrap(), [arm("a", None), arm("b", None)]);
         }
     }
