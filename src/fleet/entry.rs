@@ -4,8 +4,9 @@ use anyhow::{Context, bail, ensure};
 use bytes::Buf;
 use twofloat::TwoFloat;
 
-use crate::bandit::{Tally, Time, reward_deltas};
-use crate::record::{Acknowledgement, Address, Cursor, Position};
+use super::orders::further_order;
+use crate::bandit::{Tally, Time};
+use crate::record::{Acknowledgement, Cursor, Position};
 
 pub struct Entry {
     /// Where a pod stands once it has applied the entry.
@@ -84,15 +85,4 @@ fn tally(mut vector: &[u8]) -> anyhow::Result<Tally> {
     }
     let [_, decisions, rewards, sum, squares] = sums;
     Ok(Tally { decisions: decisions.hi() as i64, rewards: rewards.hi() as i64, sum, squares })
-}
-
-fn further_order(mut bytes: &[u8]) -> anyhow::Result<Vec<(Vec<u8>, Tally)>> {
-    let (value, earlier) = (bytes.try_get_f64_le()?, bytes.try_get_f64_le()?);
-    let Some(Address { evidence, key }) = Address::from_bytes(bytes) else {
-        // A newer release's cell: its totals stay right, though the reward is in the wrong bin.
-        let tally = [Tally::of_reward(earlier + value), -Tally::of_reward(earlier)].iter().sum();
-        return Ok(vec![(bytes.to_vec(), tally)]);
-    };
-    let deltas = reward_deltas(key, evidence.reward, value, Some(earlier));
-    Ok(deltas.map(|(key, tally)| (Address { evidence, key }.to_bytes(), tally)).collect())
 }

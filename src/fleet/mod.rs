@@ -18,6 +18,7 @@
 //! | `replica` | What the replicator needs of the pod's copy |
 //! | `protocol` | The requests and replies |
 //! | `pack`, `entry` | The bytes that the script reads, and those that it writes |
+//! | `units`, `orders` | The pod's side of the Lua files of those names |
 //! | `script`, `dial`, `connection` | The I/O |
 
 mod connection;
@@ -25,6 +26,7 @@ mod dial;
 mod entry;
 mod exchange;
 mod handshake;
+mod orders;
 mod outbox;
 mod pack;
 mod protocol;
@@ -35,6 +37,7 @@ mod session;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod units;
 
 pub use connection::Connection;
 pub use dial::{Config, Dialer};

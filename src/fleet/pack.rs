@@ -4,7 +4,7 @@ use bytes::BufMut;
 
 use super::protocol::Caller;
 use crate::bandit::{ExperimentId, Tally};
-use crate::record::{Claim, Count, Delta, Report};
+use crate::record::{Count, Delta, Report};
 
 /// A bitmap of this many decisions fills a 1 KiB allocation.
 const DECISIONS_PER_BITMAP: u64 = 8_000;
@@ -50,20 +50,7 @@ pub fn reports<'a>(reports: impl Iterator<Item = &'a Report>) -> Vec<u8> {
     out
 }
 
-pub fn claims<'a>(claims: impl Iterator<Item = &'a Claim>) -> Vec<u8> {
-    let mut out = Vec::new();
-    for claim in claims {
-        out.put_slice(&claim.unit.0);
-        out.put_f64_le(claim.replaces.0 as f64);
-        let keep_until = claim.keep_until.0.to_be_bytes();
-        put_short(&mut out, &[&keep_until[2..], &claim.token.to_bytes()].concat());
-        let trial = claim.delta().map(|(at, tally)| (at.bucketed(claim.token.issued), tally));
-        put_deltas(&mut out, trial.into_iter());
-    }
-    out
-}
-
-fn put_deltas(out: &mut Vec<u8>, deltas: impl Iterator<Item = Delta>) {
+pub fn put_deltas(out: &mut Vec<u8>, deltas: impl Iterator<Item = Delta>) {
     let start = out.len();
     out.put_u16_le(0);
     deltas.for_each(|delta| put_delta(out, delta));
@@ -90,7 +77,7 @@ fn put_delta(out: &mut Vec<u8>, (address, tally): Delta) {
     }
 }
 
-fn put_short(out: &mut Vec<u8>, bytes: &[u8]) {
+pub fn put_short(out: &mut Vec<u8>, bytes: &[u8]) {
     out.put_u8(bytes.len() as u8);
     out.put_slice(bytes);
 }

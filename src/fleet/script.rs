@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::anyhow;
 use redis::{FromRedisValue, Script, ToRedisArgs};
 
 use super::dial::{Dialer, TIMEOUT};
@@ -13,8 +13,9 @@ use super::protocol::{
     Caller, Joined, LONGEST_OUTAGE, Mode, PodStatus, Purpose, Reply, Request, Source, Synced,
     Verdict,
 };
+use super::units;
 use crate::format1;
-use crate::record::{Claim, Cursor, DecisionToken, Events, Keyring, UnitKey};
+use crate::record::{Cursor, Events, Keyring};
 
 /// The format of the keys.
 const FORMAT: u32 = 2;
@@ -26,6 +27,9 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     let parts = [
         &format!("local FORMAT, LONGEST_OUTAGE = {FORMAT}, {outage}"),
         include_str!("lua/shared.lua"),
+        include_str!("lua/sums.lua"),
+        include_str!("lua/units.lua"),
+        include_str!("lua/orders.lua"),
         include_str!("lua/events.lua"),
         include_str!("lua/log.lua"),
         format1::valkey::LUA,
@@ -96,21 +100,6 @@ impl Valkey {
         })
     }
 
-    /// Returns the decision that each unit has afterwards. It counts no trial.
-    pub fn claim(&mut self, claims: &[Claim]) -> anyhow::Result<Vec<DecisionToken>> {
-        let tokens: Vec<Bytes> = self.run("claim", pack::claims(claims.iter()))?;
-        ensure!(tokens.len() == claims.len(), "a claim got no answer");
-        let tokens = tokens.iter().map(|bytes| DecisionToken::from_bytes(bytes));
-        tokens.collect::<Option<_>>().context("a unit's decision cannot be read")
-    }
-
-    pub fn look_up(&mut self, units: &[UnitKey]) -> anyhow::Result<Vec<Option<DecisionToken>>> {
-        let keys: Bytes = units.iter().flat_map(|unit| unit.0).collect();
-        let tokens: Vec<Bytes> = self.run("look_up", keys)?;
-        ensure!(tokens.len() == units.len(), "a look-up got no answer");
-        Ok(tokens.iter().map(|bytes| DecisionToken::from_bytes(bytes)).collect())
-    }
-
     pub fn disconnect(&mut self) {
         self.connection = None;
     }
@@ -168,7 +157,7 @@ impl Valkey {
         };
         let packed = (
             pack::counts(events.iter().flat_map(|events| &events.counts)),
-            pack::claims(events.iter().flat_map(|events| &events.claims)),
+            units::pack_claims(events.iter().flat_map(|events| &events.claims)),
             pack::reports(events.iter().flat_map(|events| &events.reports)),
         );
         let (status, sent, letters, entries, is_whole, compacts): (String, _, Bytes, _, _, _) =
@@ -186,7 +175,7 @@ impl Valkey {
         })
     }
 
-    fn run<T: FromRedisValue>(
+    pub(super) fn run<T: FromRedisValue>(
         &mut self,
         operation: &str,
         args: impl ToRedisArgs,

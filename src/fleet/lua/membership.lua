@@ -6,23 +6,6 @@ local RESTORE_WITHIN_MS = 30000
 -- A fleet younger than this gives way to an older one: its pods still hold all that they sent.
 local YOUNG_US = 240e6
 local FREED_AT_ONCE = 50
--- A shard of units is swept at most this often.
-local SWEEP_MS = 3600e3
-
-local function sweep_units(shard, watermark)
-  local records_by_unit, soonest = call("HGETALL", PREFIX .. shard), nil
-  for i = 1, #records_by_unit, 2 do
-    local keep_until = struct.unpack(">I6", records_by_unit[i + 1])
-    if keep_until < watermark then
-      call("HDEL", PREFIX .. shard, records_by_unit[i])
-    else
-      soonest = math.min(soonest or keep_until, keep_until)
-    end
-  end
-  if soonest then
-    call("ZADD", EXPIRY, math.max(soonest, watermark + SWEEP_MS), shard)
-  end
-end
 
 local function forget_pod(pod)
   call("HDEL", SENT, pod)

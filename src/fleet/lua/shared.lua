@@ -31,6 +31,17 @@ local function refusal(cause)
   return redis.error_reply("BANDITD " .. cause)
 end
 
+-- Splits packed records into tables of their values.
+local function records(format, packed)
+  local all, at = {}, 1
+  while at <= #packed do
+    local record = { struct.unpack(format, packed, at) }
+    at = table.remove(record)
+    all[#all + 1] = record
+  end
+  return all
+end
+
 -- Who is calling, which fleet it has joined, and how far it has read the log.
 local function unpack_caller(packed)
   local founded, entry, hash, pod_at = struct.unpack("<ddd", packed)
