@@ -30,6 +30,10 @@ impl From<crate::bandit::Options> for Settings {
             policy: options.policy.map(|policy| policy.to_string()),
             reward: options.reward.map(|reward| reward.to_string()),
             minimize: options.minimize,
+            context: match options.context {
+                Some(context) if context.is_empty() => vec!["off".into()],
+                context => context.unwrap_or_default().into(),
+            },
             window: options.window.map(String::from),
             count_when: options.count_when.map(|when| when.to_string()),
             sticky_for: options.sticky_for.map(String::from),

@@ -24,6 +24,14 @@ pub struct Choose {
     /// Choose among these arms only
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
     eligible: Vec<String>,
+    /// The visitor's attributes, such as device=mobile,cart=59.90
+    #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = attribute)]
+    context: Vec<(String, String)>,
+}
+
+fn attribute(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as device=mobile")?;
+    Ok((name.trim().into(), value.trim().into()))
 }
 
 /// Report a decision's reward, as an application would
@@ -65,19 +73,24 @@ impl Choose {
     pub async fn run(self, remote: &Remote) -> anyhow::Result<Chosen> {
         let mut client = remote.bandit().await?;
         let eligible_arms = self.eligible.iter().map(|arm| arm.trim().into()).collect();
-        let experiment = self.name;
+        let (experiment, context) = (self.name, self.context.into_iter().collect());
         let Some(k) = self.top_k else {
             let unit_id = self.unit.unwrap_or_default();
-            let answer =
-                client.choose(proto::ChooseRequest { experiment, eligible_arms, unit_id }).await?;
+            let request = proto::ChooseRequest { experiment, eligible_arms, unit_id, context };
+            let answer = client.choose(request).await?;
             return Ok(Chosen::Decision(answer.into_inner().decision.unwrap_or_default()));
         };
         let method = match self.method.unwrap_or_default() {
             Method::MpTs => TopKMethod::MpTs,
             Method::ImpTs => TopKMethod::ImpTs,
         };
-        let request =
-            proto::ChooseTopKRequest { experiment, k, method: method.into(), eligible_arms };
+        let request = proto::ChooseTopKRequest {
+            experiment,
+            k,
+            method: method.into(),
+            eligible_arms,
+            context,
+        };
         Ok(Chosen::Decisions(client.choose_top_k(request).await?.into_inner().decisions))
     }
 }

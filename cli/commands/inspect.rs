@@ -11,6 +11,9 @@ use crate::remote::Remote;
 #[command(after_help = "Example:\n  banditctl inspect checkout-button --plot button.svg")]
 pub struct Inspect {
     name: String,
+    /// Show the arms for each value of this attribute of the experiment's context
+    #[arg(long, value_name = "ATTRIBUTE")]
+    by: Option<String>,
     /// Redraw every second, until Ctrl-C
     #[arg(long)]
     pub watch: bool,
@@ -28,7 +31,8 @@ pub struct Inspect {
 impl Inspect {
     pub async fn run(&self, remote: &Remote) -> anyhow::Result<Inspection> {
         let (name, payloads) = (self.name.clone(), self.payloads);
-        let request = InspectRequest { name, payloads, plot: self.plot.is_some() };
+        let by = self.by.clone().unwrap_or_default();
+        let request = InspectRequest { name, payloads, by, plot: self.plot.is_some() };
         let answer = remote.admin().await?.inspect(request).await?.into_inner();
         if let Some(path) = &self.plot {
             let written = fs::write(path, plot::svg(&answer)?);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::error::Error;
 use crate::bandit::{Invalid, Method, limits};
-use crate::engine::{self, Choice, Decider, Engine, Outcome, Target};
+use crate::engine::{self, Call, Choice, Decider, Engine, Outcome, Target};
 use crate::ops::{self, Metrics};
 use crate::proto::{self, ReportOutcome, TopKMethod, choose_result, report_result};
 use crate::require;
@@ -32,14 +32,14 @@ impl Bandit {
         &self,
         request: &proto::ChooseTopKRequest,
     ) -> Result<proto::ChooseTopKResponse, Error> {
-        let proto::ChooseTopKRequest { experiment, k, method, eligible_arms } = request;
+        let proto::ChooseTopKRequest { experiment, k, method, eligible_arms, context } = request;
         let method = match TopKMethod::try_from(*method) {
             Ok(TopKMethod::Unspecified | TopKMethod::MpTs) => Method::MpTs,
             Ok(TopKMethod::ImpTs) => Method::ImpTs,
             Err(_) => return Err(Error::invalid(format!("there is no top-k method {method}"))),
         };
-        let decisions =
-            self.engine.decider(1).top_k(experiment, eligible_arms, *k as usize, method)?;
+        let call = Call { experiment, eligible: eligible_arms, attributes: context };
+        let decisions = self.engine.decider(1).top_k(call, *k as usize, method)?;
         Ok(proto::ChooseTopKResponse { decisions: decisions.into_iter().map(Into::into).collect() })
     }
 
@@ -109,7 +109,8 @@ impl Bandit {
 }
 
 fn choose(decider: &Decider, request: &proto::ChooseRequest) -> Result<Choice, engine::Error> {
-    decider.choose(&request.experiment, &request.eligible_arms, &request.unit_id)
+    let proto::ChooseRequest { experiment, eligible_arms, unit_id, context } = request;
+    decider.choose(Call { experiment, eligible: eligible_arms, attributes: context }, unit_id)
 }
 
 fn report(request: &proto::ReportRequest) -> Result<engine::ReportRequest<'_>, Invalid> {

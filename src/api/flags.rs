@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::error::{Code, Error};
 use crate::bandit::{CountWhen, Experiment, limits};
-use crate::engine::{self, Decision, Engine};
+use crate::engine::{self, Call, Choice, Decider, Decision, Engine, Sent};
 
 /// A flag's value for one caller.
 pub struct Evaluation {
@@ -31,7 +31,12 @@ impl Flags {
     }
 
     /// An empty `unit` is none.
-    pub async fn evaluate(&self, name: &str, unit: &str) -> Result<Evaluation, Error> {
+    pub async fn evaluate(
+        &self,
+        name: &str,
+        unit: &str,
+        attributes: &Sent,
+    ) -> Result<Evaluation, Error> {
         let (experiment, choice) = {
             let decider = self.engine.decider(1);
             // To OpenFeature, a name that no experiment could have is a missing flag too.
@@ -40,7 +45,7 @@ impl Flags {
                 _ => error,
             };
             let experiment = decider.experiment(name).map_err(|error| missing(error.into()))?;
-            (experiment.clone(), decider.choose(name, &[], unit)?)
+            (experiment.clone(), choose(&decider, experiment, unit, attributes)?)
         };
         Ok(self.evaluation(&experiment, choice.made().await))
     }
@@ -50,6 +55,7 @@ impl Flags {
     pub async fn evaluate_all(
         &self,
         unit: &str,
+        attributes: &Sent,
     ) -> Result<Vec<(String, Result<Evaluation, Error>)>, Error> {
         let choices: Vec<_> = {
             let counts_when_seen =
@@ -59,7 +65,10 @@ impl Flags {
             experiments.sort_by(|a, b| a.name.cmp(&b.name));
             // All look-ups of the unit start before any is waited for.
             let decider = self.engine.decider(experiments.len());
-            experiments.into_iter().map(|it| (decider.choose(&it.name, &[], unit), it)).collect()
+            experiments
+                .into_iter()
+                .map(|it| (choose(&decider, &it, unit, attributes), it))
+                .collect()
         };
         let mut evaluations = Vec::with_capacity(choices.len());
         for (choice, experiment) in choices {
@@ -96,6 +105,20 @@ impl Flags {
             }
         }
     }
+}
+
+/// One evaluation context serves all of an application's flags. So an attribute that this
+/// experiment does not declare is no mistake.
+fn choose(
+    decider: &Decider,
+    experiment: &Experiment,
+    unit: &str,
+    attributes: &Sent,
+) -> Result<Choice, engine::Error> {
+    let declared = experiment.settings().context.iter();
+    let sent = declared.filter_map(|attribute| attributes.get_key_value(&attribute.name));
+    let attributes = &sent.map(|(name, text)| (name.clone(), text.clone())).collect();
+    decider.choose(Call { experiment: &experiment.name, eligible: &[], attributes }, unit)
 }
 
 /// A flag has one type whichever arm is chosen, since its caller asks for a type.

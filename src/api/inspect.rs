@@ -33,6 +33,8 @@ pub fn answer(
         changed_ms: analysis.certain_change().map(|at| at.0),
         has_odds: analysis.has_odds,
         warnings: warnings::all(reading, &analysis, &totals, now),
+        attributes: Vec::new(),
+        segments: Vec::new(),
         plot: request.plot.then(|| plot::of(experiment, evidence, &analysis, now)),
     }
 }

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
 
+use crate::bandit::context::Attributes;
 use crate::bandit::{Definition, Invalid, MissingReward, Options, Policy, Settings, limits};
 use crate::{proto, require};
 
@@ -15,6 +16,9 @@ impl TryFrom<proto::Settings> for Options {
             policy: parse("policy", settings.policy)?,
             reward: parse("reward", settings.reward)?,
             minimize: settings.minimize,
+            context: (!settings.context.is_empty())
+                .then(|| Attributes::new(settings.context.iter().map(String::as_str)))
+                .transpose()?,
             window: parse("window", settings.window)?,
             count_when: parse("count_when", settings.count_when)?,
             sticky_for: parse("sticky_for", settings.sticky_for)?,

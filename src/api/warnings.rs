@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::bandit::analysis::Analysis;
-use crate::bandit::{Experiment, Invalid, Notice, RewardKind, Source, Span, Tally, Time, limits};
+use crate::bandit::{Experiment, Notice, Policy, RewardKind, Source, Span, Tally, Time, limits};
 use crate::engine::Reading;
 use crate::proto::Warning;
 use crate::words::{amount, chance, command, count, moment, plural, some_of};
@@ -29,6 +29,8 @@ pub fn all(reading: &Reading, analysis: &Analysis, totals: &[Tally], now: Time) 
         ratio_mismatch(&reading.experiment, analysis),
         late_rewards(reading, &total, now),
         unknown_arms(reading, now),
+        unknown_attributes(reading, now),
+        bad_numbers(reading, now),
     ];
     warnings.into_iter().flatten().collect()
 }
@@ -167,17 +169,49 @@ fn late_rewards(
     Some(or_in_file(warning, experiment, &format!("set window = \"{longer}\"")))
 }
 
-fn unknown_arms(reading: &Reading, now: Time) -> Option<Warning> {
-    let unknown = reading.evidence.notices(Notice::UnknownArm);
-    if unknown.count == 0 || now.since(unknown.last) > LATELY {
-        return None;
-    }
-    // Another pod may have seen them, and a caller may have sent anything.
-    let mut names = reading.unknown_arms.clone();
-    names.retain(|name| Invalid::check_name("arm", name).is_ok());
+/// A mistake that calls have made lately.
+struct Mistake {
+    /// How often, and with which names: `3 times: a, b`.
+    detail: String,
+    /// Empty if only other pods have seen it.
+    names: Vec<String>,
+}
+
+fn mistake(reading: &Reading, notice: Notice, now: Time) -> Option<Mistake> {
+    let notices = reading.evidence.notices(notice);
+    let names = reading.mistaken_names.iter().filter(|(kind, _)| *kind == notice);
+    let names: Vec<String> = names.map(|(_, name)| name.clone()).collect();
     let such_as = if names.is_empty() { String::new() } else { format!(": {}", some_of(&names)) };
-    let times = plural(unknown.count, "time");
-    let message = format!("eligible_arms named an arm that is not here, {times}{such_as}.");
+    let detail = format!("{}{such_as}", plural(notices.count, "time"));
+    (notices.count > 0 && now.since(notices.last) <= LATELY).then_some(Mistake { detail, names })
+}
+
+fn unknown_attributes(reading: &Reading, now: Time) -> Option<Warning> {
+    let Mistake { detail, names } = mistake(reading, Notice::UnknownAttribute, now)?;
+    let (kind, settings) = ("unknown-attributes", reading.experiment.settings());
+    let message = format!("Calls sent an attribute that is not declared, {detail}.");
+    let mut context: Vec<String> = settings.context.clone().into();
+    context.extend(if names.is_empty() { vec!["ATTRIBUTE".into()] } else { names });
+    if context.len() > limits::ATTRIBUTES
+        || !matches!(settings.policy, Policy::Auto | Policy::Split)
+    {
+        return Some(without_command(kind, message, "It is passed over, so it need not be sent"));
+    }
+    let flag = format!("--context={}", shlex::try_quote(&context.join(",")).ok()?);
+    let update = command("update", &[&reading.experiment.name], &flag);
+    let warning = warning(kind, message, "To learn from it", update);
+    Some(or_in_file(warning, &reading.experiment, "add it to context"))
+}
+
+fn bad_numbers(reading: &Reading, now: Time) -> Option<Warning> {
+    let Mistake { detail, .. } = mistake(reading, Notice::BadNumber, now)?;
+    let message = format!("A :number attribute was not a number and counted as missing, {detail}.");
+    Some(without_command("bad-numbers", message, "Send it as 59.9, with no unit or separator"))
+}
+
+fn unknown_arms(reading: &Reading, now: Time) -> Option<Warning> {
+    let Mistake { detail, mut names } = mistake(reading, Notice::UnknownArm, now)?;
+    let message = format!("eligible_arms named an arm that is not here, {detail}.");
     if names.is_empty() {
         names.push("ARM".into());
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
+use super::context::Context;
 use super::policy::{FittedModel, Rule};
 use super::sampling::{Among, Generator, Scores, position};
 use super::{Assignment, Experiment};
@@ -29,12 +30,19 @@ pub struct Request<'a> {
     pub method: Method,
     /// Under `split`, this alone decides the first slot.
     pub unit: Option<&'a Assignment>,
+    /// With the audience's code, if `eligible` is given.
+    pub context: &'a Context,
 }
 
 impl Request<'_> {
     /// One arm out of all, for no unit.
-    pub const ONE: Request<'static> =
-        Request { eligible: None, slots: 1, method: Method::MpTs, unit: None };
+    pub const ONE: Request<'static> = Request {
+        eligible: None,
+        slots: 1,
+        method: Method::MpTs,
+        unit: None,
+        context: &Context::NONE,
+    };
 }
 
 /// Why an arm was served. Only the policy's decisions are trials.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::context::{ContextEvidence, ContextKey};
 use super::{
     ArmEvidence, ArmId, Cell, LagBin, Magnitude, MergeCorrection, RewardKind, Tally, Time,
 };
@@ -17,12 +18,22 @@ pub enum CellKey {
     Lag(LagBin),
     /// Something worth telling an operator happened `decisions` times.
     Notice(Notice),
+    /// Trials that are also counted under [`CellKey::Trial`], by their context.
+    Context(ContextKey),
 }
 
 impl CellKey {
     /// Where decisions made at `at` are counted.
     pub fn decisions(arm: ArmId, slot: u8, at: Time) -> CellKey {
         CellKey::Trial { arm, slot, at, magnitude: Magnitude::NONE }
+    }
+
+    /// When the decisions that it counts were made, if it goes by that.
+    pub fn time_mut(&mut self) -> Option<&mut Time> {
+        match self {
+            CellKey::Trial { at, .. } | CellKey::Context(ContextKey::Value { at, .. }) => Some(at),
+            _ => None,
+        }
     }
 
     fn with_magnitude(mut self, of_reward: Magnitude) -> CellKey {
@@ -55,6 +66,10 @@ pub enum Notice {
     UnknownArm,
     /// `eligible_arms` kept a decision from some arm, so the arms had different audiences.
     Restricted,
+    /// A call had an attribute that the experiment does not declare.
+    UnknownAttribute,
+    /// An attribute that is declared a number was not one.
+    BadNumber,
 }
 
 /// How often a [`Notice`] was given, and when last.
@@ -72,6 +87,7 @@ pub struct Evidence {
     /// Rewards by how long they took, over all arms.
     pub lags: BTreeMap<LagBin, u64>,
     pub notices: BTreeMap<Notice, Notices>,
+    pub context: ContextEvidence,
     /// Unlike the rest, this depends on when the buckets merged, and does not add.
     pub merge_correction: MergeCorrection,
 }
@@ -96,6 +112,7 @@ impl Evidence {
                     notices.last = now;
                 }
             }
+            CellKey::Context(key) => self.context.add(key, tally, now),
         }
     }
 
@@ -105,6 +122,7 @@ impl Evidence {
         for arm in self.arms.values_mut() {
             arm.age(now);
         }
+        self.context.age(now);
     }
 
     /// Frees the arms that `keep` turns down. Only their totals stay.
@@ -112,6 +130,7 @@ impl Evidence {
         for (_, arm) in self.arms.extract_if(.., |id, arm| !keep(*id, arm)) {
             self.freed += &arm.total();
         }
+        self.context.retain_arms(|arm| self.arms.contains_key(&arm));
         self.merge_correction
             .pairs
             .retain(|(a, b), _| self.arms.contains_key(a) && self.arms.contains_key(b));

@@ -8,6 +8,7 @@ mod assignment;
 mod cells;
 mod chooser;
 mod comparison;
+pub mod context;
 mod definition;
 mod distribution;
 mod edit;

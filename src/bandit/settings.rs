@@ -6,6 +6,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+use super::context::Attributes;
 use super::{Invalid, Reward, RewardKind, limits};
 use crate::require;
 
@@ -137,6 +138,10 @@ pub struct Options {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "false", hide_possible_values = true)]
     pub minimize: Option<bool>,
+    /// The attributes of a visitor to learn from, such as device,country,cart:number. Each is a
+    /// category unless it is marked :number [default: off]
+    #[arg(long, value_name = "ATTRIBUTES")]
+    pub context: Option<Attributes>,
     /// How long after a decision its reward counts, from 1s to 90d [default: 24h]
     #[arg(long, value_name = "DURATION")]
     pub window: Option<Span>,
@@ -185,6 +190,7 @@ pub struct Settings {
     pub policy: Policy,
     pub reward: RewardKind,
     pub minimize: bool,
+    pub context: Attributes,
     pub window: Duration,
     pub count_when: CountWhen,
     pub sticky_for: Duration,
@@ -205,6 +211,7 @@ impl Default for Settings {
             policy: Policy::default(),
             reward: RewardKind::default(),
             minimize: false,
+            context: Attributes::default(),
             window: Duration::from_secs(86_400),
             count_when: CountWhen::default(),
             sticky_for: Duration::from_secs(30 * 86_400),
@@ -235,6 +242,7 @@ impl Settings {
             policy: options.policy.unwrap_or(self.policy),
             reward,
             minimize: options.minimize.unwrap_or(self.minimize),
+            context: options.context.as_ref().unwrap_or(&self.context).clone(),
             window: options.window.map_or(self.window, |span| span.0),
             count_when: options.count_when.unwrap_or(self.count_when),
             sticky_for: options.sticky_for.map_or(self.sticky_for, |span| span.0),
@@ -264,6 +272,7 @@ impl Settings {
             policy: Some(self.policy),
             reward: Some(self.reward),
             minimize: Some(self.minimize),
+            context: Some(self.context.clone()).filter(|context| !context.is_empty()),
             window: Some(Span(self.window)),
             count_when: Some(self.count_when),
             sticky_for: Some(Span(self.sticky_for)),
@@ -290,6 +299,11 @@ impl Settings {
         check_number("epsilon", self.epsilon, 0.0, 1.0)?;
         check_number("ucb_c", self.ucb_c, 0.0, 1000.0)?;
         check_number("floor", self.floor, 0.0, 1.0)?;
+        require!(
+            self.context.is_empty() || matches!(self.policy, Policy::Auto | Policy::Split),
+            "context is for the policies auto and split; {} does not use it",
+            self.policy
+        );
         if let Some(value) = self.missing_reward {
             require!(
                 !self.reward.silence_is_zero(),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::bandit::{Evidence, Experiment, Tally, Time};
+use crate::bandit::{Evidence, Experiment, Notice, Tally, Time};
 use crate::fleet::PodStatus;
 
 /// Where an edit has taken effect.
@@ -25,8 +25,8 @@ pub struct Reading {
     pub experiment: Arc<Experiment>,
     pub serving: bool,
     pub evidence: Evidence,
-    /// A few of the names in `eligible_arms` that are no arms.
-    pub unknown_arms: Vec<String>,
+    /// A few of the names that calls to this pod got wrong, each with its notice.
+    pub mistaken_names: Vec<(Notice, String)>,
 }
 
 pub struct Status {

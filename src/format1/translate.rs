@@ -154,6 +154,7 @@ fn evidence(old: old::Evidence) -> wire::Evidence {
     let notices =
         |old::Notices { notice, count, last }| wire::Notices { notice: notice as i32, count, last };
     wire::Evidence {
+        context: None,
         freed: None,
         arms: old.arms.into_iter().map(arm).collect(),
         lags: old.lags.into_iter().map(|(bin, count)| (bin.into(), count)).collect(),
@@ -228,6 +229,7 @@ fn token(ticket: old::Ticket) -> DecisionToken {
         serial: Serial { issuer: ticket.issuer, number: ticket.number },
         provisional: ticket.provisional,
         counts_when_seen: false,
+        context: Default::default(),
     }
 }
 

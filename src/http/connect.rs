@@ -4,13 +4,14 @@
 //! JSON is mapped by the protos' descriptors, so a new field or RPC needs no code here.
 
 use std::collections::HashMap;
+use std::marker::PhantomData;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
 use hyper::{Response, StatusCode};
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MethodDescriptor, SerializeOptions};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use tonic::body::Body;
 
 use super::content::{Format, json_response};
@@ -56,7 +57,28 @@ pub async fn call(
 }
 
 fn from_json(method: &MethodDescriptor, request: Bytes) -> Result<Bytes, Error> {
-    Ok(json::parse(method.input(), &request)?.encode_to_vec().into())
+    let message = json::parse(method.input(), &request).or_else(|error| {
+        // Protobuf's JSON takes only strings in a map of strings.
+        let mut request: Value = json::parse(PhantomData, &request)?;
+        if !contexts_to_text(&mut request) {
+            return Err(error);
+        }
+        DynamicMessage::deserialize(method.input(), request).map_err(json::unreadable)
+    })?;
+    Ok(message.encode_to_vec().into())
+}
+
+/// Of a request, or of each in a batch. Returns whether any value was not text before.
+fn contexts_to_text(request: &mut Value) -> bool {
+    let batch = request.get_mut("requests").and_then(Value::as_array_mut).into_iter().flatten();
+    let mut is_changed = batch.map(contexts_to_text).filter(|changed| *changed).count() > 0;
+    let context = request.get_mut("context").and_then(Value::as_object_mut);
+    for value in context.into_iter().flat_map(Map::values_mut).filter(|it| !it.is_string()) {
+        if let Some(text) = json::as_text(value) {
+            (*value, is_changed) = (text.into(), true);
+        }
+    }
+    is_changed
 }
 
 fn to_json(method: &MethodDescriptor, response: &[u8]) -> Result<Vec<u8>, Error> {

@@ -1,6 +1,7 @@
 //! Reads JSON in bounded memory.
 
 use serde::de::DeserializeSeed;
+use serde_json::Value;
 
 use crate::api::Error;
 use crate::bandit::limits;
@@ -17,10 +18,22 @@ pub fn parse<'a, S: DeserializeSeed<'a>>(seed: S, text: &'a [u8]) -> Result<S::V
     check_size(text)?;
     let mut parser = serde_json::Deserializer::from_slice(text);
     let parsed = seed.deserialize(&mut parser).and_then(|value| parser.end().map(|()| value));
-    parsed.map_err(|cause| {
-        let cause: String = cause.to_string().chars().take(MESSAGE_CHARS).collect();
-        Error::invalid(format!("cannot read the request's JSON: {cause}"))
-    })
+    parsed.map_err(unreadable)
+}
+
+pub fn unreadable(cause: serde_json::Error) -> Error {
+    let cause: String = cause.to_string().chars().take(MESSAGE_CHARS).collect();
+    Error::invalid(format!("cannot read the request's JSON: {cause}"))
+}
+
+/// An attribute's value. A number or a boolean stands for its text, and `null` for a missing one.
+pub fn as_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        Value::Null => Some(String::new()),
+        Value::Array(_) | Value::Object(_) => None,
+    }
 }
 
 /// Counts the punctuation outside of strings, before any memory is spent on what it holds.

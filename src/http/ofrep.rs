@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use hyper::{Response, StatusCode};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tonic::body::Body;
 
 use super::content::json_response;
@@ -20,10 +20,12 @@ struct Request {
     context: Option<Context>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a context object")]
 struct Context {
     targeting_key: Option<String>,
+    #[serde(flatten)]
+    attributes: Map<String, Value>,
 }
 
 /// The flag that this path asks for, if it asks for one.
@@ -35,11 +37,14 @@ pub fn flag_in(path: &str) -> Option<String> {
 /// Evaluates one flag, or without one all that may be evaluated in bulk.
 pub async fn evaluate(api: &Api, flag: Option<&str>, body: &[u8]) -> Result<Response<Body>, Error> {
     let request: Request = json::parse(PhantomData, body)?;
-    let unit = request.context.and_then(|context| context.targeting_key).unwrap_or_default();
+    let Context { targeting_key, attributes } = request.context.unwrap_or_default();
+    let unit = targeting_key.unwrap_or_default();
+    let text = |(name, value): (String, Value)| Some((name, json::as_text(&value)?));
+    let attributes = attributes.into_iter().filter_map(text).collect();
     let answer = match flag {
-        Some(flag) => success(flag, api.flags.evaluate(flag, &unit).await?),
+        Some(flag) => success(flag, api.flags.evaluate(flag, &unit, &attributes).await?),
         None => {
-            let evaluations = api.flags.evaluate_all(&unit).await?.into_iter();
+            let evaluations = api.flags.evaluate_all(&unit, &attributes).await?.into_iter();
             let flags = evaluations.map(|(flag, evaluation)| match evaluation {
                 Ok(evaluation) => success(&flag, evaluation),
                 Err(error) => failure(Some(&flag), "GENERAL", &error),

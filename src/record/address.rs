@@ -5,6 +5,7 @@ use std::time::Duration;
 use prost::Message;
 
 use super::check::{self, unreadable};
+use super::context;
 use super::wire::{self, address::Cell};
 use crate::bandit::{
     ArmId, Bucket, CellKey, ExperimentId, Generation, Invalid, LagBin, Notice, RewardKind, Tally,
@@ -33,7 +34,7 @@ pub type Delta = (Address, Tally);
 impl Address {
     /// The same address for all times in one bucket, so that their tallies can be summed.
     pub fn bucketed(mut self, now: Time) -> Address {
-        if let CellKey::Trial { at, .. } = &mut self.key {
+        if let Some(at) = self.key.time_mut() {
             *at = Bucket::of(*at, now).start;
         }
         self
@@ -66,6 +67,7 @@ impl Address {
             CellKey::Pinned { arm } => Cell::PinnedArm(arm.0),
             CellKey::Lag(bin) => Cell::LagBin(bin.0.into()),
             CellKey::Notice(notice) => Cell::Notice(notice_to_wire(notice)),
+            CellKey::Context(key) => context::key_to_wire(key),
         };
         wire::Address {
             experiment: self.evidence.experiment.0,
@@ -86,6 +88,9 @@ impl Address {
             Cell::PinnedArm(arm) => CellKey::Pinned { arm: ArmId(arm) },
             Cell::LagBin(bin) => CellKey::Lag(lag_from_wire(bin)?),
             Cell::Notice(notice) => CellKey::Notice(notice_from_wire(notice)?),
+            Cell::Value(value) => CellKey::Context(context::value_from_wire(value)?),
+            Cell::ValuePair(pair) => CellKey::Context(context::pair_from_wire(pair)?),
+            Cell::Label(label) => CellKey::Context(context::label_from_wire(label)?),
         };
         let evidence = EvidenceId::from_wire(record.experiment, record.generation, record.reward)?;
         Ok(Address { evidence, key })
@@ -118,6 +123,8 @@ pub(super) fn notice_to_wire(notice: Notice) -> i32 {
         Notice::LateReward => wire::Notice::LateReward,
         Notice::UnknownArm => wire::Notice::UnknownArm,
         Notice::Restricted => wire::Notice::Restricted,
+        Notice::UnknownAttribute => wire::Notice::UnknownAttribute,
+        Notice::BadNumber => wire::Notice::BadNumber,
     })
 }
 
@@ -126,6 +133,8 @@ pub(super) fn notice_from_wire(notice: i32) -> Result<Notice, Invalid> {
         wire::Notice::LateReward => Notice::LateReward,
         wire::Notice::UnknownArm => Notice::UnknownArm,
         wire::Notice::Restricted => Notice::Restricted,
+        wire::Notice::UnknownAttribute => Notice::UnknownAttribute,
+        wire::Notice::BadNumber => Notice::BadNumber,
     })
 }
 

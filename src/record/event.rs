@@ -159,22 +159,21 @@ impl Report {
         let Address { evidence, key } = self.token.address();
         let is_timed = self.earlier.is_none() && self.token.cohort == Cohort::Policy;
         let lag = CellKey::Lag(LagBin::of(self.received.since(self.token.issued)));
+        let Report { value, earlier, .. } = *self;
         let reward = (!self.is_sighting).then(|| {
-            reward_deltas(key, evidence.reward, self.value, self.earlier)
+            let keys = [key].into_iter().chain(self.token.value_keys());
+            keys.flat_map(move |key| reward_deltas(key, evidence.reward, value, earlier))
                 .chain(is_timed.then(|| (lag, Tally::of_reward(0.0))))
+                .map(move |(key, tally)| (Address { evidence, key }, tally))
         });
-        let decision = self.is_sighting.then(|| (key, Tally::of_decisions(1)));
-        reward
-            .into_iter()
-            .flatten()
-            .chain(decision)
-            .map(move |(key, tally)| (Address { evidence, key }, tally))
+        let decision = self.is_sighting.then(|| self.token.addresses()).into_iter().flatten();
+        reward.into_iter().flatten().chain(decision.map(|at| (at, Tally::of_decisions(1))))
     }
 
     fn to_wire(self) -> wire::Report {
         let Report { token, value, event, received, earlier, is_sighting } = self;
         wire::Report {
-            token: token.to_bytes().into(),
+            token: token.to_bytes(),
             value,
             event,
             received: received.0,
@@ -210,7 +209,7 @@ impl Claim {
     fn to_wire(self) -> wire::Claim {
         wire::Claim {
             unit: self.unit.0.into(),
-            token: self.token.to_bytes().into(),
+            token: self.token.to_bytes(),
             keep_until: self.keep_until.0,
             replaces: self.replaces.0,
             counts: self.counts,
@@ -239,7 +238,7 @@ impl UnitReport {
             unit: self.unit.0.into(),
             pinned: self.pinned.map(|key| key.0.into()),
             order: self.order.map(|key| key.0.into()),
-            shown: self.shown.map(|token| token.to_bytes().into()),
+            shown: self.shown.map(|token| token.to_bytes()),
             value: self.value,
             event: self.event,
             received: self.received.0,

@@ -4,7 +4,7 @@ use twofloat::TwoFloat;
 
 use super::address::{lag_from_wire, notice_from_wire, notice_to_wire};
 use super::check::{self, each, unreadable};
-use super::wire;
+use super::{context, wire};
 use crate::bandit::{
     ArmEvidence, ArmId, Cell, Comparison, Evidence, Invalid, MergeCorrection, Notices, Tally,
 };
@@ -39,6 +39,7 @@ pub fn to_wire<'a>(
         freed: (!evidence.freed.is_empty()).then(|| tally_to_wire(&evidence.freed)),
         lags: evidence.lags.iter().map(|(bin, count)| (bin.0.into(), *count)).collect(),
         notices: notices.collect(),
+        context: context::to_wire(&evidence.context),
         pairs_since: correction.since.0,
         pairs_closed: correction.closed.iter().map(|start| start.0).collect(),
         pairs: pairs.collect(),
@@ -60,6 +61,7 @@ pub fn from_wire(record: wire::Evidence) -> Result<Evidence, Invalid> {
         freed: tally_from_wire(record.freed.unwrap_or_default())?,
         lags: each(record.lags, |(bin, count)| Ok((lag_from_wire(bin)?, count)))?,
         notices: each(record.notices, notices)?,
+        context: context::from_wire(record.context.unwrap_or_default())?,
         merge_correction: MergeCorrection {
             since: check::time(record.pairs_since)?,
             closed: each(record.pairs_closed, check::time)?,
@@ -127,7 +129,7 @@ pub fn id_to_wire(id: ArmId) -> String {
     format!("{:016x}", id.0)
 }
 
-fn id_from_wire(hex: &str) -> Result<ArmId, Invalid> {
+pub(super) fn id_from_wire(hex: &str) -> Result<ArmId, Invalid> {
     let id = u64::from_str_radix(hex, 16);
     id.map(ArmId).map_err(|_| Invalid(format!("{hex:?} is not the id of an arm")))
 }

@@ -7,11 +7,13 @@
 mod address;
 mod change;
 mod check;
+mod context;
 mod event;
 pub mod evidence;
 pub mod experiment;
 mod fleet;
 mod revision;
+mod sealed;
 mod secrets;
 mod token;
 pub mod wire;

@@ -12,7 +12,8 @@ use subtle::ConstantTimeEq;
 
 use super::check::{self, unreadable};
 use super::token::{DecisionToken, UnitKey};
-use super::wire;
+use super::{sealed, wire};
+use crate::bandit::context::AttributeId;
 use crate::bandit::{ExperimentId, Invalid};
 
 /// With the shortest token, this makes an id of 80 characters.
@@ -36,6 +37,7 @@ pub struct Secrets {
 
 struct Secret {
     mac: SipHasher24,
+    cipher: SipHasher24,
     fingerprint: [u8; 16],
     pad: [u8; 32],
 }
@@ -58,6 +60,7 @@ impl Secrets {
         );
         let secrets = lines.iter().map(|line| Secret {
             mac: SipHasher24::new_with_key(&derive("banditd 1 decision id", line)),
+            cipher: SipHasher24::new_with_key(&derive("banditd 2 context", line)),
             fingerprint: derive("banditd 1 fingerprint", line),
             pad: derive("banditd 1 unit key wrapping", line),
         });
@@ -66,10 +69,13 @@ impl Secrets {
     }
 
     pub fn sign(&self, token: &DecisionToken) -> String {
-        let mut id = [0; SHORTEST_ID_BYTES];
-        let (body, mac) = id.split_at_mut(DecisionToken::BYTES);
-        body.copy_from_slice(&token.to_bytes());
-        mac.copy_from_slice(&self.secrets[0].mac.hash(body).as_bytes()[..MAC_BYTES]);
+        let secret = &self.secrets[0];
+        let mut id = Vec::with_capacity(LONGEST_ID_BYTES);
+        id.extend(token.header());
+        sealed::attach(&token.context, &mut id);
+        let mac = &secret.mac.hash(&id).as_bytes()[..MAC_BYTES];
+        sealed::cipher(&secret.cipher, mac, &mut id);
+        id.extend(mac);
         URL_SAFE_NO_PAD.encode(id)
     }
 
@@ -78,15 +84,18 @@ impl Secrets {
         let Ok(length @ SHORTEST_ID_BYTES..) = URL_SAFE_NO_PAD.decode_slice(id, &mut bytes) else {
             return Err(Invalid("decision_id is not an id that Choose returned".into()));
         };
-        let (body, mac) = bytes[..length].split_at(length - MAC_BYTES);
-        let signed_by =
-            |secret: &Secret| secret.mac.hash(body).as_bytes()[..MAC_BYTES].ct_eq(mac).into();
-        if !self.secrets.iter().any(signed_by) {
+        let (body, mac) = bytes[..length].split_at_mut(length - MAC_BYTES);
+        if !self.secrets.iter().any(|secret| secret.open(body, mac)) {
             let cause = "decision_id was altered, or signed with a secret that this banditd lacks";
             return Err(Invalid(cause.into()));
         }
-        DecisionToken::from_bytes(body)
-            .ok_or_else(|| Invalid("decision_id is from a newer banditd".into()))
+        let audience = sealed::detach_audience(body);
+        let mut token = DecisionToken::from_bytes(body)
+            .ok_or_else(|| Invalid("decision_id is from a newer banditd".into()))?;
+        if let Some(code) = audience {
+            token.context.push(AttributeId::AUDIENCE, code);
+        }
+        Ok(token)
     }
 
     /// The key of a unit's decision. `scope` gives one unit several: under a pin, or for an order.
@@ -142,6 +151,16 @@ impl Keyring {
 }
 
 impl Secret {
+    /// Whether it signed this body. If so, the body is left decrypted.
+    fn open(&self, body: &mut [u8], mac: &[u8]) -> bool {
+        sealed::cipher(&self.cipher, mac, body);
+        let is_signed: bool = self.mac.hash(body).as_bytes()[..MAC_BYTES].ct_eq(mac).into();
+        if !is_signed {
+            sealed::cipher(&self.cipher, mac, body);
+        }
+        is_signed
+    }
+
     /// Its own inverse.
     fn wrap(&self, key: &[u8; 32]) -> [u8; 32] {
         std::array::from_fn(|i| key[i] ^ self.pad[i])
@@ -156,7 +175,8 @@ fn derive<const N: usize>(purpose: &str, secret: &str) -> [u8; N] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bandit::RewardKind;
+    use crate::bandit::context::Code;
+    use crate::bandit::{ArmId, RewardKind, limits};
     use proptest::prelude::*;
 
     const OLD: &str = "the old secret, long enough";
@@ -180,12 +200,45 @@ mod tests {
     }
 
     #[test]
+    fn two_ids_do_not_show_that_they_have_one_context() {
+        let secrets = Secrets::parse(OLD).unwrap();
+        let hidden = |number| {
+            let mut token = DecisionToken::example(RewardKind::Conversion, number, 2);
+            token.context.push(AttributeId(2), Code(0x12_3456));
+            token.context.push(AttributeId::AUDIENCE, Code(0x78_9000));
+            let id = URL_SAFE_NO_PAD.decode(secrets.sign(&token)).unwrap();
+            [&[id[0] >> 2, id[3] >> 2], &id[DecisionToken::BYTES..id.len() - MAC_BYTES]].concat()
+        };
+        let ids: Vec<_> = (0..2_000).map(hidden).collect();
+        for byte in 0..ids[0].len() {
+            let seen: std::collections::BTreeSet<u8> = ids.iter().map(|id| id[byte]).collect();
+            assert!(seen.len() >= if byte < 2 { 64 } else { 250 }, "byte {byte}");
+        }
+    }
+
+    #[test]
     fn a_comment_never_signs() {
         assert!(Secrets::parse(&format!("# rotated in March, by Ann\n{OLD}")).is_err());
     }
 
     proptest! {
         #![proptest_config(crate::bandit::seeded())]
+
+        #[test]
+        fn an_id_carries_its_context_within_the_stated_length(
+            codes in prop::collection::vec(0..1u32 << 24, 0..=limits::ATTRIBUTES),
+            audience: Option<u64>,
+        ) {
+            let mut token = DecisionToken::example(RewardKind::Conversion, 1, 2);
+            codes.iter().zip(2..).for_each(|(code, id)| token.context.push(AttributeId(id), Code(*code)));
+            if let Some(arm) = audience {
+                token.context.push(AttributeId::AUDIENCE, Code::of_audience([ArmId(arm)].into_iter()));
+            }
+            let id = Secrets::parse(OLD).unwrap().sign(&token);
+            let longest = if codes.is_empty() { 80 } else { 200 };
+            prop_assert!(id.len() <= longest);
+            prop_assert_eq!(Secrets::parse(&format!("{NEW}\n{OLD}")).unwrap().verify(&id), Ok(token));
+        }
 
         #[test]
         fn an_altered_id_is_refused(at in 0..80usize, with in ".{0,2}") {

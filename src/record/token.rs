@@ -3,9 +3,9 @@
 use bytes::{Buf, BufMut};
 
 use super::address::{Address, EvidenceId, reward_to_wire};
+use crate::bandit::context::{AttributeId, Code, Context};
 use crate::bandit::{ArmId, CellKey, Cohort, ExperimentId, Time, limits};
 
-const VERSION: u8 = 1;
 /// The bits of the second byte. The other three are spare.
 const REWARD_KIND: u8 = 0b11;
 const PINNED: u8 = 1 << 2;
@@ -27,6 +27,7 @@ pub struct DecisionToken {
     pub provisional: bool,
     /// It was not counted when it was made. Its first sighting or reward counts it.
     pub counts_when_seen: bool,
+    pub context: Context,
 }
 
 /// Tells one decision from all others of its experiment. Each half has 48 bits.
@@ -81,7 +82,8 @@ impl UnitKey {
 }
 
 impl DecisionToken {
-    /// The part that every token has. A later release may write more after it.
+    pub(super) const VERSION: u8 = 1;
+    /// The header, which every token has. Its context follows, and a later release may write more.
     pub const BYTES: usize = 48;
 
     pub fn id(&self) -> DecisionId {
@@ -97,6 +99,20 @@ impl DecisionToken {
         Address { evidence: self.evidence, key }
     }
 
+    /// Where else it is counted, by its context. Its reward is added there too.
+    pub fn value_keys(&self) -> impl Iterator<Item = CellKey> + use<> {
+        let context = if self.cohort == Cohort::Pinned { Context::NONE } else { self.context };
+        context.value_keys(self.arm, self.slot, self.issued).map(CellKey::Context)
+    }
+
+    /// Every place where the decision itself is counted.
+    pub fn addresses(&self) -> impl Iterator<Item = Address> + use<> {
+        let Address { evidence, key } = self.address();
+        let pairs = self.context.pair_keys(self.serial.number).into_iter().map(CellKey::Context);
+        let keys = [key].into_iter().chain(self.value_keys()).chain(pairs);
+        keys.map(move |key| Address { evidence, key })
+    }
+
     /// A token whose report goes to whichever decision the unit ends up with.
     pub fn provisional_for(self, unit: UnitKey) -> DecisionToken {
         DecisionToken { serial: Serial::from_bytes(&unit.0), provisional: true, ..self }
@@ -107,14 +123,21 @@ impl DecisionToken {
         self.provisional.then(|| UnitKey(self.serial.to_bytes()))
     }
 
-    pub fn to_bytes(&self) -> [u8; Self::BYTES] {
+    /// Its stored form.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = self.header().to_vec();
+        put_context(self.context.iter(), &mut bytes);
+        bytes
+    }
+
+    pub(super) fn header(&self) -> [u8; Self::BYTES] {
         let flags = reward_to_wire(self.evidence.reward) as u8
             | if self.cohort == Cohort::Pinned { PINNED } else { 0 }
             | if self.provisional { PROVISIONAL } else { 0 }
             | if self.counts_when_seen { COUNTS_WHEN_SEEN } else { 0 };
         let mut bytes = [0; Self::BYTES];
         let mut out = &mut bytes[..];
-        out.put_slice(&[VERSION, flags, self.slot]);
+        out.put_slice(&[Self::VERSION, flags, self.slot]);
         out.put_uint(self.issued.0, 6);
         out.put_uint(self.deadline.0.saturating_sub(self.issued.0), 5);
         out.put_u64(self.evidence.experiment.0);
@@ -127,7 +150,8 @@ impl DecisionToken {
     /// Passes over the bytes that a later release has added at the end. `None` if the token has
     /// another version or an unknown flag, since those change what the rest means.
     pub fn from_bytes(bytes: &[u8]) -> Option<DecisionToken> {
-        let (&[VERSION, flags, slot], mut rest) = bytes.get(..Self::BYTES)?.split_first_chunk()?
+        let (&[Self::VERSION, flags, slot], mut rest) =
+            bytes.get(..Self::BYTES)?.split_first_chunk()?
         else {
             return None;
         };
@@ -149,8 +173,32 @@ impl DecisionToken {
             serial: Serial::from_bytes(rest),
             provisional: flags & PROVISIONAL != 0,
             counts_when_seen: flags & COUNTS_WHEN_SEEN != 0,
+            context: get_context(&bytes[Self::BYTES..])?,
         })
     }
+}
+
+/// Writes how many values there are, and then each; or nothing if there are none.
+pub(super) fn put_context(
+    values: impl Iterator<Item = (AttributeId, Code)> + Clone,
+    out: &mut Vec<u8>,
+) {
+    out.extend(Some(values.clone().count() as u8).filter(|count| *count > 0));
+    for (attribute, code) in values {
+        out.put_u16(attribute.0);
+        out.put_uint(code.0.into(), 3);
+    }
+}
+
+fn get_context(bytes: &[u8]) -> Option<Context> {
+    let mut context = Context::NONE;
+    if let Some((&count, values)) = bytes.split_first() {
+        let values = values.get(..usize::from(count) * Context::VALUE_BYTES)?;
+        for mut value in values.chunks(Context::VALUE_BYTES) {
+            context.push(AttributeId(value.get_u16()), Code(value.get_uint(3) as u32));
+        }
+    }
+    Some(context)
 }
 
 #[cfg(test)]
@@ -168,6 +216,7 @@ impl DecisionToken {
             serial: Serial { issuer: 5, number },
             provisional: false,
             counts_when_seen: false,
+            context: Context::NONE,
         }
     }
 }
@@ -193,7 +242,8 @@ mod tests {
             added: Vec<u8>,
             counts_when_seen: bool,
         ) {
-            let token = DecisionToken { counts_when_seen, ..DecisionToken::example(kind, number, deadline) };
+            let mut token = DecisionToken { counts_when_seen, ..DecisionToken::example(kind, number, deadline) };
+            token.context.push(AttributeId(7), Code(deadline as u32 >> 8));
             let longer = [&token.to_bytes()[..], &added].concat();
             prop_assert_eq!(DecisionToken::from_bytes(&longer), Some(token));
             let provisional = token.provisional_for(UnitKey(unit)).to_bytes();

@@ -28,7 +28,7 @@ async fn ranking(
         experiment: experiment.into(),
         k,
         method: method.into(),
-        eligible_arms: vec![],
+        ..Default::default()
     };
     let decisions = sidecar.client().choose_top_k(request).await?.into_inner().decisions;
     Ok(decisions.into_iter().map(|decision| decision.arm).collect())

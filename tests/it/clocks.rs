@@ -4,7 +4,7 @@ use std::path::Path;
 
 use banditd::bandit::{Definition, Edit, Options};
 use banditd::engine::Outcome::{self, Counted, Duplicate, Expired};
-use banditd::engine::{Clock, Config, Engine, ReportRequest, Running, Target};
+use banditd::engine::{Call, Clock, Config, Engine, ReportRequest, Running, Target};
 use banditd::fleet;
 use tempfile::TempDir;
 
@@ -48,7 +48,8 @@ impl Pod {
     }
 
     async fn choose_for(&self, unit: &str) -> String {
-        let choice = self.engine.decider(1).choose("e", &[], unit).unwrap();
+        let call = Call { experiment: "e", eligible: &[], attributes: &Default::default() };
+        let choice = self.engine.decider(1).choose(call, unit).unwrap();
         choice.made().await.id
     }
 

@@ -27,7 +27,8 @@ impl Sidecar {
 
     /// Each arm as `name=payload`.
     async fn arms(&self, experiment: &str) -> Vec<String> {
-        let request = InspectRequest { name: experiment.into(), payloads: true, plot: false };
+        let request =
+            InspectRequest { name: experiment.into(), payloads: true, ..Default::default() };
         let shown = self.admin().inspect(request).await.unwrap().into_inner();
         let mut payloads = shown.settings.unwrap().payloads;
         let names = shown.arms.into_iter().map(|arm| arm.name);

@@ -68,7 +68,12 @@ fn stored_records() -> Vec<Vec<u8>> {
 
 /// Whatever is accepted must also be served and inspected, in finite numbers.
 async fn assert_sound(sidecar: &Sidecar, name: &str) {
-    let request = proto::InspectRequest { name: name.into(), payloads: true, plot: true };
+    let request = proto::InspectRequest {
+        name: name.into(),
+        payloads: true,
+        plot: true,
+        ..Default::default()
+    };
     let Some(inspected) = answer(sidecar.admin().inspect(request).await) else { return };
     let shown = format!("{:?}", (&inspected.arms, &inspected.plot, &inspected.verdict));
     assert!(
@@ -242,10 +247,16 @@ async fn arbitrary_calls_leave_every_experiment_sound() {
             k,
             method,
             eligible_arms: eligible_arms.clone(),
+            ..Default::default()
         };
         let mut decisions =
             answer(client.choose_top_k(ranking).await).unwrap_or_default().decisions;
-        let single = proto::ChooseRequest { experiment: name.clone(), eligible_arms, unit_id };
+        let single = proto::ChooseRequest {
+            experiment: name.clone(),
+            eligible_arms,
+            unit_id,
+            ..Default::default()
+        };
         decisions
             .extend(answer(client.choose(single).await).and_then(|response| response.decision));
         for decision in decisions {

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use rand::SeedableRng;
 
+use super::attributes::Sent;
 use super::counters::Row;
 use super::decision::Decision;
 use super::live::{Audience, Directory, Live};
 use super::report::check_id;
 use super::sticky::{Lookup, Search};
+use crate::bandit::context::Context;
 use crate::bandit::{Cohort, Experiment, Generator, Method, Pick, Request, Scratch, Time, limits};
 use crate::engine::error::Error;
 use crate::engine::shared::Shared;
@@ -18,6 +20,15 @@ use crate::require;
 thread_local! {
     static CHANCE: RefCell<(Generator, Scratch)> =
         RefCell::new((Generator::seed_from_u64(rand::random()), Scratch::default()));
+}
+
+/// What every call for a decision says.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub experiment: &'a str,
+    /// Empty for all the arms.
+    pub eligible: &'a [String],
+    pub attributes: &'a Sent,
 }
 
 /// A decision, or the look-up that a unit's decision waits for.
@@ -50,47 +61,43 @@ impl Decider<'_> {
     }
 
     /// An empty `unit` is none.
-    pub fn choose(
-        &self,
-        experiment: &str,
-        eligible: &[String],
-        unit: &str,
-    ) -> Result<Choice, Error> {
+    pub fn choose(&self, call: Call, unit: &str) -> Result<Choice, Error> {
         check_id("unit_id", unit)?;
-        let (live, audience) = self.open(experiment, eligible)?;
+        let (live, audience) = self.open(call)?;
+        let context = &live.context(call.attributes, &audience);
         let choice = if unit.is_empty() {
-            let request = Request { eligible: audience.as_deref(), ..Request::ONE };
+            let request = Request { eligible: audience.as_deref(), context, ..Request::ONE };
             let pick =
                 CHANCE.with_borrow_mut(|(rng, scratch)| live.decide(request, rng, scratch)[0]);
-            Choice::Made(self.serve(live, pick, 0))
+            live.note_texts(context, call.attributes);
+            Choice::Made(self.serve(live, pick, 0, context))
         } else {
-            let search = Search::new(self.shared, live, audience, unit, self.now);
+            let search = Search::new(self.shared, live, audience, *context, unit, self.now);
             match search.in_cache() {
                 Some(decision) => Choice::Made(decision),
-                None => Choice::Pending(Box::new(search.look_up(self.size))),
+                None => {
+                    live.note_texts(context, call.attributes);
+                    Choice::Pending(Box::new(search.look_up(self.size)))
+                }
             }
         };
         self.shared.counted(live, self.now);
         Ok(choice)
     }
 
-    pub fn top_k(
-        &self,
-        experiment: &str,
-        eligible: &[String],
-        k: usize,
-        method: Method,
-    ) -> Result<Vec<Decision>, Error> {
+    pub fn top_k(&self, call: Call, k: usize, method: Method) -> Result<Vec<Decision>, Error> {
         require!(
             (1..=limits::SLOTS).contains(&k),
             "k is {k}; it must be from 1 to {}",
             limits::SLOTS
         );
-        let (live, audience) = self.open(experiment, eligible)?;
-        let request = Request { eligible: audience.as_deref(), slots: k, method, unit: None };
+        let (live, audience) = self.open(call)?;
+        let (eligible, context) = (audience.as_deref(), &live.context(call.attributes, &audience));
+        live.note_texts(context, call.attributes);
+        let request = Request { eligible, slots: k, method, unit: None, context };
         let decisions = CHANCE.with_borrow_mut(|(rng, scratch)| {
             let picks = live.decide(request, rng, scratch).iter();
-            picks.zip(0..).map(|(&pick, slot)| self.serve(live, pick, slot)).collect()
+            picks.zip(0..).map(|(&pick, slot)| self.serve(live, pick, slot, context)).collect()
         });
         self.shared.counted(live, self.now);
         Ok(decisions)
@@ -106,21 +113,25 @@ impl Decider<'_> {
         self.directory.by_id.values().filter(|live| live.serving).map(|live| &live.experiment)
     }
 
-    fn open(&self, name: &str, eligible: &[String]) -> Result<(&Arc<Live>, Audience), Error> {
-        let live = self.directory.served(name)?;
+    fn open(&self, call: Call) -> Result<(&Arc<Live>, Audience), Error> {
+        let live = self.directory.served(call.experiment)?;
         // Even a call that fails may have counted unknown names.
         let audience =
-            live.audience(eligible).inspect_err(|_| self.shared.counted(live, self.now))?;
+            live.audience(call.eligible).inspect_err(|_| self.shared.counted(live, self.now))?;
         Ok((live, audience))
     }
 
-    fn serve(&self, live: &Live, pick: Pick, slot: u8) -> Decision {
-        let token = live.issue(pick, slot, self.now, self.shared.watermark());
+    fn serve(&self, live: &Live, pick: Pick, slot: u8, context: &Context) -> Decision {
+        let token = live.issue(pick, slot, context, self.now, self.shared.watermark());
         match (pick.cohort, token.counts_when_seen) {
             (Cohort::Policy, false) => live.counters.count(Row::Slot(slot), pick.arm),
             (Cohort::Policy, true) => live.counters.count(Row::Proposed, pick.arm),
             (Cohort::Pinned, false) => live.counters.count(Row::Pinned, pick.arm),
             (Cohort::Pinned, true) => {}
+        }
+        if !context.is_empty() && pick.cohort != Cohort::Pinned && !token.counts_when_seen {
+            let (arm, serial) = (token.arm, token.serial.number);
+            live.counters.contexts.update(|counts| counts.count(context, arm, slot, serial));
         }
         Decision::new(live, pick.arm, &token, &self.shared.secrets)
     }

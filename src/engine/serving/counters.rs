@@ -3,9 +3,12 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use super::attributes::ContextCounters;
+use crate::bandit::context::ContextKey;
 use crate::bandit::{Notice, Time, limits};
 
-const NOTICES: [Notice; 2] = [Notice::UnknownArm, Notice::Restricted];
+const NOTICES: [Notice; 4] =
+    [Notice::UnknownArm, Notice::Restricted, Notice::UnknownAttribute, Notice::BadNumber];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Row {
@@ -24,6 +27,7 @@ pub struct Counters {
     common: [PerArm; 3],
     /// The lower slots, each made when it is first filled.
     lower: OnceLock<Box<[OnceLock<PerArm>]>>,
+    pub contexts: ContextCounters,
     notices: [AtomicU64; NOTICES.len()],
     /// Decisions that the published chooser lacks, for the policies that ask.
     waiting: Option<PerArm>,
@@ -35,6 +39,7 @@ pub struct Counters {
 pub struct Collected {
     pub since: Time,
     pub decisions: Vec<(Row, usize, u64)>,
+    pub contexts: Vec<(ContextKey, u64)>,
     pub notices: [(Notice, u64); NOTICES.len()],
 }
 
@@ -44,6 +49,7 @@ impl Counters {
             arms,
             common: std::array::from_fn(|_| zeros(arms)),
             lower: OnceLock::new(),
+            contexts: ContextCounters::default(),
             notices: Default::default(),
             waiting: track_waiting.then(|| zeros(arms)),
             since: AtomicU64::new(0),
@@ -96,7 +102,7 @@ impl Counters {
             decisions.extend(moved.map(|(arm, counter)| (row, arm, counter.swap(0, SeqCst))));
         }
         let notices = std::array::from_fn(|i| (NOTICES[i], self.notices[i].swap(0, SeqCst)));
-        Collected { since, decisions, notices }
+        Collected { since, decisions, contexts: self.contexts.collect(since), notices }
     }
 
     /// Call it once a published chooser holds what was collected.

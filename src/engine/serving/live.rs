@@ -7,7 +7,9 @@ use arc_swap::ArcSwap;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use super::attributes::{self, Sent};
 use super::counters::Counters;
+use crate::bandit::context::{AttributeId, Code, Context};
 use crate::bandit::{
     ArmId, Chooser, Cohort, CountWhen, Experiment, ExperimentId, Generator, Invalid, Notice, Pick,
     Policy, Request, Scratch, Time, limits,
@@ -16,7 +18,7 @@ use crate::engine::error::Error;
 use crate::record::{DecisionToken, EvidenceId, Serial};
 use crate::require;
 
-const UNKNOWN_NAMES_KEPT: usize = 5;
+const MISTAKEN_NAMES_KEPT: usize = 5;
 
 /// All experiments, as the writer last published them.
 #[derive(Clone, Default)]
@@ -55,8 +57,8 @@ pub struct Live {
     pub serving: bool,
     pub chooser: ArcSwap<Chooser>,
     pub counters: Counters,
-    /// A few of the names in `eligible_arms` that are no arms.
-    pub unknown_arms: Mutex<Vec<String>>,
+    /// A few of the names that calls got wrong, each with its notice.
+    pub mistaken_names: Mutex<Vec<(Notice, String)>>,
     by_name: HashMap<Box<str>, usize>,
     by_id: HashMap<ArmId, usize>,
     enabled: Box<[bool]>,
@@ -87,16 +89,19 @@ impl Live {
         let enabled: Box<[bool]> = arms.iter().map(|arm| experiment.is_enabled(arm)).collect();
         let policy = experiment.settings().policy;
         let counts_waiting = !matches!(policy, Policy::Thompson | Policy::Split);
-        let mut unknown_arms =
-            before.map_or_else(Vec::new, |live| live.unknown_arms.lock().clone());
-        unknown_arms.retain(|name| !by_name.contains_key(name.as_str()));
+        let mut mistaken = before.map_or_else(Vec::new, |live| live.mistaken_names.lock().clone());
+        let context = &experiment.settings().context;
+        mistaken.retain(|(notice, name)| match notice {
+            Notice::UnknownArm => !by_name.contains_key(name.as_str()),
+            _ => before.is_some_and(|live| live.experiment.settings().context == *context),
+        });
         let new_issuer = || Arc::new(Issuer { id: Serial::new_issuer(), next: 0.into() });
         Live {
             evidence,
             serving,
             chooser: ArcSwap::from_pointee(chooser),
             counters: Counters::new(arms.len(), counts_waiting),
-            unknown_arms: Mutex::new(unknown_arms),
+            mistaken_names: Mutex::new(mistaken),
             by_id: arms.iter().map(|arm| arm.id).zip(0..).collect(),
             enabled_count: enabled.iter().filter(|enabled| **enabled).count(),
             enabled,
@@ -114,7 +119,7 @@ impl Live {
         for name in eligible {
             match self.by_name.get(name.as_str()) {
                 Some(&arm) => arms.extend(self.enabled[arm].then_some(arm)),
-                None => self.note_unknown(name),
+                None => self.note_mistake(Notice::UnknownArm, name),
             }
         }
         arms.sort_unstable();
@@ -128,6 +133,30 @@ impl Live {
             )))
         } else {
             Ok((count > 0 && arms.len() < self.enabled_count).then_some(arms))
+        }
+    }
+
+    /// A call's context. What is wrong with its attributes is counted.
+    pub fn context(&self, sent: &Sent, audience: &Audience) -> Context {
+        let (mut context, mistakes) = attributes::read(&self.experiment.settings().context, sent);
+        mistakes.unknown.iter().for_each(|it| self.note_mistake(Notice::UnknownAttribute, it));
+        mistakes.bad_numbers.iter().for_each(|it| self.note_mistake(Notice::BadNumber, it));
+        if let Some(arms) = audience {
+            let ids = arms.iter().map(|&arm| self.experiment.arms()[arm].id);
+            context.push(AttributeId::AUDIENCE, Code::of_audience(ids));
+        }
+        context
+    }
+
+    /// Counts a call towards keeping the text of its categories.
+    pub fn note_texts(&self, context: &Context, sent: &Sent) {
+        let declared = &self.experiment.settings().context;
+        let text = |id| {
+            let attribute = declared.iter().find(|attribute| attribute.id == id);
+            attribute.and_then(|it| sent.get(&it.name)).map_or("", String::as_str)
+        };
+        if !declared.is_empty() {
+            self.counters.contexts.update(|counts| counts.note_texts(context, text));
         }
     }
 
@@ -177,6 +206,7 @@ impl Live {
         &self,
         Pick { arm, cohort }: Pick,
         slot: u8,
+        context: &Context,
         now: Time,
         watermark: Time,
     ) -> DecisionToken {
@@ -194,17 +224,18 @@ impl Live {
             },
             provisional: false,
             counts_when_seen: self.experiment.settings().count_when == CountWhen::Seen,
+            context: *context,
         }
     }
 
-    fn note_unknown(&self, name: &str) {
-        self.counters.notice(Notice::UnknownArm, 1);
-        if let Some(mut kept) = self.unknown_arms.try_lock()
-            && kept.len() < UNKNOWN_NAMES_KEPT
-            && !kept.iter().any(|known| known == name)
-            && Invalid::check_name("arm", name).is_ok()
+    fn note_mistake(&self, notice: Notice, name: &str) {
+        self.counters.notice(notice, 1);
+        if let Some(mut kept) = self.mistaken_names.try_lock()
+            && kept.iter().filter(|it| it.0 == notice).count() < MISTAKEN_NAMES_KEPT
+            && !kept.iter().any(|it| it.0 == notice && it.1 == name)
+            && Invalid::check_name("name", name).is_ok()
         {
-            kept.push(name.to_owned());
+            kept.push((notice, name.to_owned()));
         }
     }
 }

@@ -3,10 +3,12 @@
 //! | File | Its job |
 //! |---|---|
 //! | `choose` | Makes a `decision` from a `live` experiment, and adds one to its `counters` |
+//! | `attributes` | Reads a call's context, and counts decisions by it |
 //! | `sticky` | Keeps a unit's decision the same |
 //! | `report` | Checks rewards and sightings, and hands them to the writer |
 //! | `resolver` | Uses the map of units, on a thread of its own, for the jobs in the `unit_queue` |
 
+pub mod attributes;
 pub mod choose;
 pub mod counters;
 pub mod decision;

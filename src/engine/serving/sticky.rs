@@ -15,6 +15,7 @@ use super::counters::Row;
 use super::decision::Decision;
 use super::live::{Audience, Live};
 use super::unit_queue::Held;
+use crate::bandit::context::Context;
 use crate::bandit::{Assignment, Cohort, Generator, Pick, Request, Scratch, Time};
 use crate::engine::inbox::Activity;
 use crate::engine::shared::Shared;
@@ -29,6 +30,7 @@ pub struct Search {
     shared: Arc<Shared>,
     live: Arc<Live>,
     audience: Audience,
+    context: Context,
     unit: UnitKey,
     cached: Option<Held>,
     assignment: Assignment,
@@ -70,6 +72,7 @@ impl Search {
         shared: &Arc<Shared>,
         live: &Arc<Live>,
         audience: Audience,
+        context: Context,
         unit_id: &str,
         now: Time,
     ) -> Search {
@@ -79,6 +82,7 @@ impl Search {
             shared: shared.clone(),
             live: live.clone(),
             audience,
+            context,
             unit,
             cached: shared.units.cache.get(&unit),
             assignment: Assignment::new(live.evidence.experiment, unit_id),
@@ -123,7 +127,7 @@ impl Search {
         let replaces = self.lapsed().max(before.map_or(Time(0), |token| token.issued));
         let pick = self.draw(before);
         let issued = self.now.max(Time(replaces.0 + 1));
-        let token = self.live.issue(pick, 0, issued, self.shared.watermark());
+        let token = self.live.issue(pick, 0, &self.context, issued, self.shared.watermark());
         let held = Held { token, confirmed: None };
         self.shared.units.cache.insert(self.unit, held);
         self.shared.counted(&self.live, self.now);
@@ -135,7 +139,7 @@ impl Search {
         let round = before.map_or(self.live.experiment.generation.0, |token| token.issued.0);
         let mut rng = Generator::seed_from_u64(self.assignment.seed(round));
         let (eligible, unit) = (self.audience.as_deref(), Some(&self.assignment));
-        let request = Request { eligible, unit, ..Request::ONE };
+        let request = Request { eligible, unit, context: &self.context, ..Request::ONE };
         let pick =
             SCRATCH.with_borrow_mut(|scratch| self.live.decide(request, &mut rng, scratch)[0]);
         if pick.cohort == Cohort::Policy {

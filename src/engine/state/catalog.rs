@@ -247,8 +247,8 @@ impl Catalog {
     }
 
     /// The evidence that an address belongs to. `None` if its generation has passed.
-    fn home(&self, Address { evidence, key }: Address, now: Time) -> Option<EvidenceId> {
-        let at = if let CellKey::Trial { at, .. } = key { at } else { now };
+    fn home(&self, Address { evidence, mut key }: Address, now: Time) -> Option<EvidenceId> {
+        let at = key.time_mut().map_or(now, |at| *at);
         let generation = self.generation(evidence.experiment).home_of(evidence.generation, at)?;
         Some(EvidenceId { generation, ..evidence })
     }
@@ -279,6 +279,10 @@ impl Catalog {
 fn clear_answered_notices(evidence: &mut Evidence, before: &Experiment, after: &Experiment) {
     if before.settings().window != after.settings().window {
         evidence.notices.remove(&Notice::LateReward);
+    }
+    if before.settings().context != after.settings().context {
+        evidence.notices.remove(&Notice::UnknownAttribute);
+        evidence.notices.remove(&Notice::BadNumber);
     }
     if !before.arms().iter().map(|arm| arm.id).eq(after.arms().iter().map(|arm| arm.id)) {
         evidence.notices.remove(&Notice::UnknownArm);

@@ -121,6 +121,8 @@ fn count(live: &Live, collected: &Collected, counts: &mut Vec<Count>, stats: &mu
         counts.push((address(key), count));
         stats.decisions(live, Some(position), count);
     }
+    let contexts = collected.contexts.iter();
+    counts.extend(contexts.map(|&(key, count)| (address(CellKey::Context(key)), count)));
     for &(notice, count) in collected.notices.iter().filter(|(_, count)| *count > 0) {
         counts.push((address(CellKey::Notice(notice)), count));
         if notice == Notice::UnknownArm {

@@ -60,11 +60,11 @@ fn list(catalog: &Catalog) -> Vec<Summary> {
 
 fn read(name: &str, catalog: &Catalog, shared: &Shared) -> Result<Reading, Error> {
     let active = catalog.named(name)?;
-    let unknown_arms = shared.directory.load().named(name).map(|it| it.unknown_arms.lock().clone());
+    let mistaken = shared.directory.load().named(name).map(|it| it.mistaken_names.lock().clone());
     Ok(Reading {
         experiment: active.experiment.clone(),
         serving: active.serving,
         evidence: active.evidence().clone(),
-        unknown_arms: unknown_arms.unwrap_or_default(),
+        mistaken_names: mistaken.unwrap_or_default(),
     })
 }
