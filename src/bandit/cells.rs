@@ -83,4 +83,16 @@ impl ArmEvidence {
         });
         self.cells.retain(|cell| !cell.tally.is_empty());
     }
+
+    /// A further order or a refund takes the earlier value out of its bin. Format 1 had no bins, so
+    /// this charges what a bin never held to the sums that have none.
+    pub(super) fn mend_bins(&mut self) {
+        let is_overdrawn =
+            |cell: &Cell| cell.magnitude != Magnitude::NONE && cell.tally.rewards <= 0;
+        for overdrawn in self.cells.extract_if(.., |cell| is_overdrawn(cell)).collect::<Vec<_>>() {
+            let unbinned = Cell { magnitude: Magnitude::NONE, ..overdrawn };
+            let holds = |cell: &Cell| cell.order() == unbinned.order() && cell.tally.rewards > 0;
+            self.add(if self.cells.iter().any(holds) { unbinned } else { overdrawn });
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::context::{ContextEvidence, ContextKey};
 use super::{
-    ArmEvidence, ArmId, Cell, LagBin, Magnitude, MergeCorrection, RewardKind, Tally, Time,
+    ArmEvidence, ArmId, Cell, LagBin, Magnitude, MergeCorrection, Reward, RewardKind, Tally, Time,
 };
 
 /// Where in the evidence a [`Tally`] is added.
@@ -46,16 +46,18 @@ impl CellKey {
 
 /// What a reward of `value` adds to the evidence, for a decision that is counted at `key`.
 ///
-/// A decision has one value. If it had earned some `earlier`, that is replaced by the new total.
+/// A decision has one value. If it had an `earlier` balance, that is replaced by the new one. Revenue
+/// counts only while its balance is above 0.
 pub fn reward_deltas(
     key: CellKey,
     kind: RewardKind,
     value: f64,
     earlier: Option<f64>,
 ) -> impl Iterator<Item = (CellKey, Tally)> {
+    let counts = |value: &f64| kind != RewardKind::Revenue || *value > 0.0;
     let delta = |value| (key.with_magnitude(Magnitude::of(kind, value)), Tally::of_reward(value));
-    let replaced = earlier.map(delta).map(|(key, tally)| (key, -tally));
-    replaced.into_iter().chain([delta(earlier.unwrap_or(0.0) + value)])
+    let replaced = earlier.filter(counts).map(delta).map(|(key, tally)| (key, -tally));
+    replaced.into_iter().chain(Some(Reward::balance(earlier, value)).filter(counts).map(delta))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -121,8 +123,16 @@ impl Evidence {
         self.merge_correction.note_merges(&self.arms, kind, now);
         for arm in self.arms.values_mut() {
             arm.age(now);
+            arm.mend_bins();
         }
         self.context.age(now);
+    }
+
+    /// Leaves no sum below zero. A refund can come for an arm that has been freed.
+    pub fn settle_refunds(&mut self, kind: RewardKind) {
+        self.arms.values_mut().for_each(ArmEvidence::mend_bins);
+        let is_overdrawn = |total: Tally| total.rewards < 0 || total.sum.hi() < -1e-6;
+        self.retain_arms(|_, arm| kind != RewardKind::Revenue || !is_overdrawn(arm.total()));
     }
 
     /// Frees the arms that `keep` turns down. Only their totals stay.

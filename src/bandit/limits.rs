@@ -18,5 +18,7 @@ pub const REWARD: f64 = 1e12;
 pub const PAST_TRIALS: u64 = 1_000_000_000_000;
 pub const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
 pub const LONGEST_WINDOW: Duration = Duration::from_secs(90 * 86_400);
+/// A refund counts for this long after its window has closed.
+pub const REFUND_WINDOW: Duration = Duration::from_secs(30 * 86_400);
 /// For `sticky_for` and `half_life`.
 pub const LONGEST_SPAN: Duration = Duration::from_secs(3650 * 86_400);

@@ -61,6 +61,22 @@ impl Reward {
         Ok(Reward(value))
     }
 
+    /// As [`Reward::new`], but under `revenue` it may be a refund, which is below 0.
+    pub fn or_refund(kind: RewardKind, value: f64) -> Result<Reward, Invalid> {
+        if kind == RewardKind::Revenue && value.is_finite() && value < 0.0 {
+            return Reward::new(kind, -value).map(|_| Reward(value));
+        }
+        Reward::new(kind, value)
+    }
+
+    /// A decision's orders less its refunds, once `value` has come. It is below 0 while a refund
+    /// waits for its order. `orders.lua` adds in the same way.
+    pub fn balance(earlier: Option<f64>, value: f64) -> f64 {
+        let sum = earlier.unwrap_or(0.0) + value;
+        // What rounding leaves of 0.1 + 0.2 - 0.3 is no order.
+        if sum.abs() < 1e-9 * value.abs() { 0.0 } else { sum }
+    }
+
     pub fn value(self) -> f64 {
         self.0
     }

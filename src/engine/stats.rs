@@ -25,6 +25,7 @@ pub struct Traffic {
     pub decisions: u64,
     pub rewards: u64,
     pub reward_sum: f64,
+    pub refunds: u64,
     pub unknown_arms: u64,
     pub arms: BTreeMap<String, ArmTraffic>,
 }
@@ -114,6 +115,14 @@ impl Written {
         traffic.reward_sum += value;
         if let Some(arm) = traffic.arm(live, arm) {
             arm.rewards += 1;
+        }
+    }
+
+    /// `value` is below 0.
+    pub fn refund(&mut self, live: &Live, value: f64) {
+        if let Some(traffic) = self.traffic.get_mut(&live.experiment.name) {
+            traffic.refunds += 1;
+            traffic.reward_sum += value;
         }
     }
 

@@ -29,7 +29,6 @@ pub fn counts<'a>(counts: impl Iterator<Item = &'a Count>) -> Vec<u8> {
 pub fn reports<'a>(reports: impl Iterator<Item = &'a Report>) -> Vec<u8> {
     let mut out = Vec::new();
     for report in reports {
-        let token = &report.token;
         let order = report.event.to_le_bytes();
         let (letter, length, order) = match report.is_order() {
             true => ('o', DECISIONS_PER_ORDER_HASH, &order[..]),
@@ -40,11 +39,13 @@ pub fn reports<'a>(reports: impl Iterator<Item = &'a Report>) -> Vec<u8> {
             format!("{letter}:{experiment:x}:{:x}:{:x}", serial.issuer, serial.number / length);
         put_short(&mut out, key.as_bytes());
         out.put_u16_le((serial.number % length) as u16);
-        out.put_f64_le(token.deadline.0 as f64);
+        out.put_f64_le(report.keep_until().0 as f64);
         out.put_f64_le(report.value);
         put_short(&mut out, order);
         // Only Valkey knows all of a decision's orders, so it is told what a first one would add.
-        let deltas = Report { earlier: None, ..*report }.deltas();
+        // Of a refund it uses only the addresses.
+        let value = if report.is_refund() { -report.value } else { report.value };
+        let deltas = Report { value, earlier: None, ..*report }.deltas();
         put_deltas(&mut out, deltas.map(|(at, tally)| (at.bucketed(report.received), tally)));
     }
     out

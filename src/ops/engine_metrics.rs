@@ -55,9 +55,10 @@ impl Page<'_> {
             |of: fn(&Traffic) -> u64| rows().map(move |(labels, t)| (labels, counter(of(t))));
         self.family("decisions", "Decisions made", counts(|t| t.decisions))?;
         self.family("rewards", "Rewards counted", counts(|t| t.rewards))?;
+        self.family("refunds", "Refunds counted", counts(|t| t.refunds))?;
         let help = "Names in eligible_arms that the experiment lacks";
         self.family("unknown_arms", help, counts(|t| t.unknown_arms))?;
-        // A gauge, since a score may be negative.
+        // A gauge, since a score or a refund may be negative.
         let sums = rows().map(|(labels, traffic)| (labels, gauge(traffic.reward_sum)));
         self.family("reward_value", "Sum of the rewards counted", sums)
     }

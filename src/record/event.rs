@@ -6,7 +6,9 @@ use super::address::{Address, Delta};
 use super::check::{self, each, unreadable};
 use super::token::{DecisionId, DecisionToken, UnitKey};
 use super::wire;
-use crate::bandit::{CellKey, Cohort, Invalid, LagBin, RewardKind, Tally, Time, reward_deltas};
+use crate::bandit::{
+    CellKey, Cohort, Invalid, LagBin, RewardKind, Tally, Time, limits, reward_deltas,
+};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Events {
@@ -33,11 +35,12 @@ pub type Count = (Address, u64);
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Report {
     pub token: DecisionToken,
+    /// Under `revenue`, below 0 for a refund.
     pub value: f64,
     /// A hash of the `event_id`, where that tells one order from another; otherwise 0.
     pub event: u64,
     pub received: Time,
-    /// What earlier orders had earned for the decision, as far as this pod knows.
+    /// The decision's earlier orders less its refunds, as far as this pod knows.
     pub earlier: Option<f64>,
     /// A sighting has no value and no event.
     pub is_sighting: bool,
@@ -143,6 +146,20 @@ impl Report {
         !self.is_sighting && self.token.evidence.reward == RewardKind::Revenue
     }
 
+    pub fn is_refund(&self) -> bool {
+        self.is_order() && self.value < 0.0
+    }
+
+    /// The last time at which it can be received.
+    pub fn deadline(&self) -> Time {
+        if self.is_refund() { self.keep_until() } else { self.token.deadline }
+    }
+
+    /// Until when it must be remembered. An order is, for as long as a refund may come.
+    pub fn keep_until(&self) -> Time {
+        self.token.deadline + if self.is_order() { limits::REFUND_WINDOW } else { Duration::ZERO }
+    }
+
     /// Whether it says only what silence would say.
     pub fn is_silence(&self) -> bool {
         !self.is_sighting && self.value == 0.0 && self.token.evidence.reward.silence_is_zero()
@@ -157,7 +174,8 @@ impl Report {
     /// long it took.
     pub fn deltas(&self) -> impl Iterator<Item = Delta> + use<> {
         let Address { evidence, key } = self.token.address();
-        let is_timed = self.earlier.is_none() && self.token.cohort == Cohort::Policy;
+        let is_first = self.earlier.is_none() && !self.is_refund() && !self.is_silence();
+        let is_timed = is_first && self.token.cohort == Cohort::Policy;
         let lag = CellKey::Lag(LagBin::of(self.received.since(self.token.issued)));
         let Report { value, earlier, .. } = *self;
         let reward = (!self.is_sighting).then(|| {

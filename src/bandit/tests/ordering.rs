@@ -94,3 +94,41 @@ fn two_orders_for_one_decision_are_one_value() {
     let one: Vec<_> = order(505.0, None).collect();
     assert_eq!(gather(&two, 0, START), gather(&one, 0, START));
 }
+
+#[test]
+fn orders_and_refunds_in_any_order_leave_the_net() {
+    let key = CellKey::decisions(ArmId(1), 0, START);
+    let evidence = |values: &[f64]| {
+        let (mut balance, mut deltas) = (None, Vec::new());
+        for &value in values {
+            deltas.extend(reward_deltas(key, RewardKind::Revenue, value, balance));
+            balance = Some(Reward::balance(balance, value));
+        }
+        cells(gather(&deltas, 0, START), START)
+    };
+    for values in [[80.0, -30.0, 8.0], [-30.0, 80.0, 8.0], [8.0, -30.0, 80.0]] {
+        assert_eq!(evidence(&values), evidence(&[58.0]));
+    }
+    for values in [[0.1, 0.2, -0.3], [5.0, -4.0, -4.0]] {
+        assert_eq!(evidence(&values), [(ArmId(1), Vec::new())]);
+    }
+}
+
+#[test]
+fn a_refund_leaves_no_bin_below_zero_where_its_order_was_in_none() {
+    let key = CellKey::decisions(ArmId(1), 0, START);
+    let first = (key, Tally { decisions: 1, ..Tally::of_reward(5.0) });
+    for was_freed in [false, true] {
+        let mut evidence = Evidence::default();
+        evidence.add(first.0, &first.1, START);
+        evidence.retain_arms(|_, _| !was_freed);
+        for (key, tally) in reward_deltas(key, RewardKind::Revenue, -2.0, Some(5.0)) {
+            evidence.add(key, &tally, START);
+        }
+        evidence.settle_refunds(RewardKind::Revenue);
+        assert!(
+            evidence.arms.values().flat_map(|arm| &arm.cells).all(|cell| cell.tally.rewards >= 0)
+        );
+        assert_eq!(evidence.total(), Tally { decisions: 1, ..Tally::of_reward(3.0) });
+    }
+}

@@ -127,7 +127,7 @@ impl Checker<'_> {
         let report = UnitReport {
             unit: key(0),
             pinned: live.pin_for(&None).map(|arm| key(live.pin_scope(arm))),
-            order: hash(request.event_id).map(key),
+            order: hash(request.event_id, false).map(key),
             shown: None,
             value,
             event,
@@ -138,7 +138,7 @@ impl Checker<'_> {
     }
 
     /// The outcome of a report that says nothing new: a sighting of a decision that counted when it
-    /// was chosen, or a timely zero where silence is zero.
+    /// was chosen, or a timely zero, of no event, where silence is zero.
     fn outcome_without_a_write(&self, submission: &Submission) -> Option<Outcome> {
         let Submission::Direct(report) = submission else { return None };
         let token = &report.token;
@@ -149,6 +149,7 @@ impl Checker<'_> {
             return Some(Outcome::Duplicate);
         }
         let is_timely_zero = report.is_silence()
+            && report.event == 0
             && report.received <= token.deadline
             && self
                 .directory
@@ -162,7 +163,7 @@ impl Checker<'_> {
 /// A provisional id stands for a unit, whose decision has to be looked up.
 fn by_id(report: Report) -> Submission {
     let Report { token, value, event, received, is_sighting, .. } = report;
-    let Some(unit) = token.unit().filter(|_| received <= token.deadline) else {
+    let Some(unit) = token.unit().filter(|_| received <= report.deadline()) else {
         return Submission::Direct(report);
     };
     let (order, shown) = (Some(UnitKey::of_provisional(&token, event)), Some(token));
@@ -173,12 +174,23 @@ fn by_id(report: Report) -> Submission {
 
 /// Only under `revenue` does the event tell one report for a decision from another.
 fn value_and_event(kind: RewardKind, request: ReportRequest) -> Result<(f64, u64), Invalid> {
-    let event = hash(request.event_id).filter(|_| kind == RewardKind::Revenue);
-    Ok((Reward::new(kind, request.reward)?.value(), event.unwrap_or(0)))
+    let value = Reward::or_refund(kind, request.reward)?.value();
+    if kind != RewardKind::Revenue {
+        return Ok((value, 0));
+    }
+    let event = hash(request.event_id, value < 0.0);
+    require!(
+        value >= 0.0 || event.is_some(),
+        "the reward is {value:?}, but a revenue reward is 0 or more, unless it is a refund with an \
+         event_id"
+    );
+    Ok((value, event.unwrap_or(0)))
 }
 
-fn hash(event_id: &str) -> Option<u64> {
-    (!event_id.is_empty()).then(|| SipHasher24::new_with_keys(1, 0).hash(event_id.as_bytes()))
+/// A refund may have the event id of its order, and is another event.
+fn hash(event_id: &str, is_refund: bool) -> Option<u64> {
+    let hasher = SipHasher24::new_with_keys(1, is_refund.into());
+    (!event_id.is_empty()).then(|| hasher.hash(event_id.as_bytes()))
 }
 
 pub fn check_id(field: &str, id: &str) -> Result<(), Invalid> {

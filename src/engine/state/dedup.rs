@@ -6,7 +6,7 @@
 use bytes::{Buf, BufMut};
 use foldhash::HashMap;
 
-use crate::bandit::{ExperimentId, Time};
+use crate::bandit::{ExperimentId, Reward, Time, limits};
 use crate::record::{Change, DecisionId, DedupChunk, Order, Report};
 use crate::store::DiskMap;
 
@@ -27,7 +27,7 @@ pub struct DedupSet {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Known {
     pub is_duplicate: bool,
-    /// What the decision's orders have earned so far, if it has any.
+    /// The decision's orders less its refunds, if it has any.
     pub earned: Option<f64>,
 }
 
@@ -68,16 +68,21 @@ impl DedupSet {
         &mut self,
         Order { id: (decision, event), deadline, value, earlier }: Order,
     ) {
+        // A zero only asks whether its event is used.
+        if value == 0.0 && earlier.is_none() {
+            return;
+        }
+        let keep_until = deadline + limits::REFUND_WINDOW;
         // The chunk gets no bit, but its deadline will raise the watermark past this order.
-        self.chunk(decision, deadline);
+        self.chunk(decision, keep_until);
         let insert = |suffix: &[u8], value: &[u8]| {
-            self.orders.insert(&order_key(decision, suffix), value, deadline);
+            self.orders.insert(&order_key(decision, suffix), value, keep_until);
         };
         match earlier {
             None => insert(&[], [value.to_be_bytes(), event.to_be_bytes()].as_flattened()),
-            Some(earlier) => {
+            Some(_) => {
                 insert(&event.to_be_bytes(), &[]);
-                insert(b"+", &(earlier + value).to_be_bytes());
+                insert(b"+", &Reward::balance(earlier, value).to_be_bytes());
             }
         }
     }

@@ -95,8 +95,9 @@ impl Judge<'_> {
         if report.is_sighting && !token.counts_when_seen {
             return Ok(only(Outcome::Duplicate));
         }
-        let is_late = report.received > token.deadline || token.deadline <= self.facts.watermark;
-        if report.is_silence() {
+        let is_late =
+            report.received > report.deadline() || report.keep_until() <= self.facts.watermark;
+        if report.is_silence() && (is_late || report.event == 0) {
             return Ok(only(if is_late { Outcome::Expired } else { Outcome::Counted }));
         }
         let known = (self.facts.look_up)(&report)?;
@@ -107,12 +108,15 @@ impl Judge<'_> {
             self.ruling.events.counts.extend(is_lost_reward.then_some((late, 1)));
             return Ok(only(Outcome::Expired));
         }
-        if known.is_duplicate || !self.taken.insert(report.id()) {
+        if known.is_duplicate || self.taken.contains(&report.id()) {
             return Ok(only(Outcome::Duplicate));
         }
-        if report.is_order() {
-            report.earlier = self.earned.get(&token.id()).copied().or(known.earned);
-            self.earned.insert(token.id(), report.earlier.unwrap_or(0.0) + report.value);
+        // A zero uses up no event. It goes on only since another pod may have had that event.
+        self.taken.extend((!report.is_silence()).then(|| report.id()));
+        if report.is_order() && !report.is_silence() {
+            let (decision, _) = report.id();
+            report.earlier = self.earned.get(&decision).copied().or(known.earned);
+            self.earned.insert(decision, Reward::balance(report.earlier, report.value));
         }
         self.ruling.events.reports.push(report);
         Ok(Judgement { new: Some(report), ..only(Outcome::Counted) })
@@ -121,7 +125,7 @@ impl Judge<'_> {
     fn by_unit(&mut self, report: UnitReport, token: DecisionToken) -> anyhow::Result<Judgement> {
         let UnitReport { value, event, received, order, is_sighting, .. } = report;
         // The unit's decision may be from when the experiment had another kind of reward.
-        if Reward::new(token.evidence.reward, value).is_err() {
+        if Reward::or_refund(token.evidence.reward, value).is_err() {
             return Ok(only(Outcome::Expired));
         }
         let judgement =
@@ -150,7 +154,7 @@ fn only(outcome: Outcome) -> Judgement {
 mod tests {
     use super::Outcome::{Counted, Duplicate, Expired, Queued, UnknownUnit};
     use super::*;
-    use crate::bandit::RewardKind;
+    use crate::bandit::{RewardKind, limits};
     use crate::record::UnitKey;
 
     const DEADLINE: u64 = 100;
@@ -239,6 +243,16 @@ mod tests {
         let earlier: Vec<_> =
             rule(&orders, 0).1.events.reports.iter().map(|it| it.earlier).collect();
         assert_eq!(earlier, [None, Some(10.0), Some(5.0), Some(15.0)]);
+    }
+
+    #[test]
+    fn only_a_refund_outlasts_the_window_and_only_by_30_days() {
+        let month = limits::REFUND_WINDOW.as_millis() as u64;
+        let reports = [(5.0, 1), (-5.0, month), (-5.0, month + 1)].map(|(value, after)| {
+            let (event, received) = (after, Time(DEADLINE + after));
+            Submission::Direct(Report { event, received, ..report(RewardKind::Revenue, 1, value) })
+        });
+        assert_eq!(rule(&reports, DEADLINE).0, [Expired, Counted, Expired]);
     }
 
     #[test]

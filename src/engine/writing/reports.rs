@@ -196,7 +196,9 @@ fn count_in_metrics(judgements: &[Judgement], shared: &Shared) {
         let arm = live.position(report.token.arm);
         if report.is_sighting {
             stats.decisions(live, arm, 1);
-        } else {
+        } else if report.is_refund() {
+            stats.refund(live, report.value);
+        } else if !report.is_silence() {
             stats.reward(live, arm, report.value);
         }
     }

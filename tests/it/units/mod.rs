@@ -1,10 +1,14 @@
 //! One arm and one trial for each unit, at a lone pod.
 
+mod refunds;
+
 use std::fs;
 
-use banditd::proto::ChooseRequest;
 use banditd::proto::ReportOutcome::{Counted, Duplicate, UnknownUnit};
+use banditd::proto::{ChooseRequest, ReportOutcome, ReportRequest};
 
+use crate::fleet::servers::Valkey;
+use crate::fleet::{pod, until_connected};
 use crate::harness::*;
 
 pub fn users(experiment: &str, count: usize) -> Vec<ChooseRequest> {
@@ -137,4 +141,71 @@ async fn equal_arms_seldom_get_a_winner_from_users_who_keep_coming_back() {
     }
     assert_eq!(sidecar.totals("e0").await, (60, 15.0));
     assert!(fooled.iter().filter(|fooled| **fooled).count() <= RUNS / 20);
+}
+
+/// Makes two tests of each of these functions, which take some pods: one with a lone pod, and one
+/// with a fleet of two.
+macro_rules! alone_and_in_a_fleet {
+    ($($test:ident),* $(,)?) => {
+        mod alone {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test(&[crate::harness::Sidecar::start().await]).await;
+            })*
+        }
+
+        mod in_a_fleet {
+            $(#[tokio::test]
+            #[ignore = "needs valkey-server; run scripts/test"]
+            async fn $test() {
+                let valkey = crate::fleet::servers::Valkey::start(&[]).await;
+                super::$test(&crate::units::two_pods(&valkey).await).await;
+            })*
+        }
+    };
+}
+use alone_and_in_a_fleet;
+
+async fn two_pods(valkey: &Valkey) -> [Sidecar; 2] {
+    let pods = [pod(&valkey.url()).start().await, pod(&valkey.url()).start().await];
+    for pod in &pods {
+        until_connected(pod, true).await;
+    }
+    pods
+}
+
+/// Makes an edit at the first pod, and returns what it said once all have it.
+async fn edit(pods: &[Sidecar], command: &str) -> String {
+    let said = pods[0].ctl(command).await.ok();
+    for pod in pods {
+        pod.ctl("list").await.ok();
+    }
+    said
+}
+
+/// The decisions and the sum of the rewards, on which all pods must agree.
+async fn totals(pods: &[Sidecar], experiment: &str) -> (u64, f64) {
+    let mut all = Vec::new();
+    for pod in pods.iter().chain(pods) {
+        all.push(pod.totals(experiment).await);
+    }
+    let settled = &all[pods.len()..];
+    assert!(settled.iter().all(|it| *it == settled[0]), "{settled:?}");
+    settled[0]
+}
+
+/// The first pod and the last, which are the same if it is alone.
+fn shop_and_payments(pods: &[Sidecar]) -> (&Sidecar, &Sidecar) {
+    (&pods[0], &pods[pods.len() - 1])
+}
+
+fn order(decision_id: &str, reward: f64, event_id: &str) -> ReportRequest {
+    ReportRequest { event_id: event_id.into(), ..report_request(decision_id, reward) }
+}
+
+impl Sidecar {
+    async fn order(&self, decision_id: &str, reward: f64, event_id: &str) -> ReportOutcome {
+        let response = self.client().report(order(decision_id, reward, event_id)).await;
+        response.unwrap().get_ref().outcome()
+    }
 }
