@@ -1,5 +1,7 @@
 //! A decision, and all that it reads. The server and the simulator both decide here.
 
+mod probability;
+
 use std::sync::Arc;
 
 use rand::RngExt;

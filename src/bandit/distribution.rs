@@ -16,6 +16,18 @@ const STEP: f64 = 1.0 / 32.0;
 const NEGLIGIBLE: f64 = 1e-10;
 const MOST_STEPS: usize = 960;
 
+/// A distribution function on those three axes.
+pub trait Curve {
+    fn mean(&self) -> f64;
+    /// The chance of a lower level.
+    fn below(&self, level: f64) -> f64;
+    /// The levels outside which there is no chance to speak of.
+    fn ends(&self) -> [f64; 2];
+    fn t(&self, level: f64) -> f64;
+    fn level(&self, t: f64) -> f64;
+    fn value(&self, level: f64) -> f64;
+}
+
 #[derive(Debug, Clone)]
 pub struct Distribution {
     posterior: Posterior,
@@ -114,37 +126,6 @@ impl Distribution {
         self.interpolate((t - self.first) / STEP).slope / (STEP * self.width * t.cosh() * stretch)
     }
 
-    /// The chance of a lower level.
-    pub(super) fn below(&self, level: f64) -> f64 {
-        if level >= self.ends[1] {
-            return 1.0;
-        }
-        self.interpolate((self.t(level) - self.first) / STEP).below
-    }
-
-    /// The levels outside which there is no chance to speak of.
-    pub(super) fn ends(&self) -> [f64; 2] {
-        self.ends
-    }
-
-    pub(super) fn t(&self, level: f64) -> f64 {
-        // Twice as quick as `asinh`, and as exact in absolute terms.
-        let z = (level - self.centre) / self.width;
-        (z.abs() + (z * z + 1.0).sqrt()).ln().min(700.0).copysign(z)
-    }
-
-    pub(super) fn level(&self, t: f64) -> f64 {
-        self.centre + self.width * t.sinh()
-    }
-
-    pub(super) fn value(&self, level: f64) -> f64 {
-        match self.posterior {
-            Posterior::Beta { .. } => self.sign / (1.0 + (-self.sign * level).exp()),
-            Posterior::Gamma { .. } => self.sign * (self.sign * level).exp(),
-            Posterior::Student { .. } => level,
-        }
-    }
-
     /// The cubic through the two entries around `place`, with their slopes.
     fn interpolate(&self, place: f64) -> Entry {
         let place = place.max(0.0);
@@ -158,6 +139,41 @@ impl Distribution {
         Entry {
             below: left.below + (x * (left.slope + x * (square + x * cube))).max(0.0).min(rise),
             slope: (left.slope + x * (2.0 * square + 3.0 * x * cube)).max(0.0),
+        }
+    }
+}
+
+impl Curve for Distribution {
+    fn mean(&self) -> f64 {
+        Distribution::mean(self)
+    }
+
+    fn below(&self, level: f64) -> f64 {
+        if level >= self.ends[1] {
+            return 1.0;
+        }
+        self.interpolate((self.t(level) - self.first) / STEP).below
+    }
+
+    fn ends(&self) -> [f64; 2] {
+        self.ends
+    }
+
+    fn t(&self, level: f64) -> f64 {
+        // Twice as quick as `asinh`, and as exact in absolute terms.
+        let z = (level - self.centre) / self.width;
+        (z.abs() + (z * z + 1.0).sqrt()).ln().min(700.0).copysign(z)
+    }
+
+    fn level(&self, t: f64) -> f64 {
+        self.centre + self.width * t.sinh()
+    }
+
+    fn value(&self, level: f64) -> f64 {
+        match self.posterior {
+            Posterior::Beta { .. } => self.sign / (1.0 + (-self.sign * level).exp()),
+            Posterior::Gamma { .. } => self.sign * (self.sign * level).exp(),
+            Posterior::Student { .. } => level,
         }
     }
 }

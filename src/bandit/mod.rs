@@ -48,6 +48,7 @@ pub use invalid::Invalid;
 pub use learner::Learner;
 pub use magnitude::Magnitude;
 pub use model::{Change, FEWEST_POOLED_ARMS, Shortfall};
+pub use policy::Memo;
 pub use posterior::Posterior;
 pub use reward::{Reward, RewardKind};
 pub use sampling::Generator;

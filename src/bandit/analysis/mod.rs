@@ -18,6 +18,7 @@ mod world;
 
 pub use faults::{Faults, Mismatch};
 pub use lift::Lift;
+pub(super) use odds::Odds;
 pub use proof::Obstacle;
 pub use ranking::{Ranking, Standing};
 pub use verdict::Verdict;

@@ -3,7 +3,7 @@
 //! Both are integrals over the distribution of the best arm's mean, which is the product of the
 //! arms' distribution functions. No random numbers are drawn, so every call gives the same answer.
 
-use crate::bandit::Distribution;
+use crate::bandit::distribution::Curve;
 
 /// The first slices are this wide on the leader's own axis.
 const SLICE: f64 = 0.25;
@@ -24,7 +24,7 @@ pub struct Odds {
 
 impl Odds {
     /// Higher is better. There are no odds without an arm.
-    pub fn of(arms: &[&Distribution]) -> Option<Odds> {
+    pub fn of(arms: &[&impl Curve]) -> Option<Odds> {
         let by_mean = |a: &usize, b: &usize| arms[*a].mean().total_cmp(&arms[*b].mean());
         let leader = (0..arms.len()).rev().max_by(by_mean)?;
         let odds = Odds { leader, prob_best: vec![0.0; arms.len()], loss: 0.0 };
@@ -46,8 +46,8 @@ impl Odds {
     }
 }
 
-struct Integral<'a> {
-    arms: &'a [&'a Distribution],
+struct Integral<'a, C> {
+    arms: &'a [&'a C],
     odds: Odds,
 }
 
@@ -62,7 +62,7 @@ struct Cut {
     beaten: f64,
 }
 
-impl Integral<'_> {
+impl<C: Curve> Integral<'_, C> {
     fn cut(&self, t: f64) -> Cut {
         let leader = self.arms[self.odds.leader];
         let level = leader.level(t);
@@ -109,7 +109,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::bandit::Posterior;
+    use crate::bandit::{Distribution, Posterior};
 
     fn of_rates(shapes: &[(f64, f64)]) -> Odds {
         let beta = |&(alpha, beta)| Distribution::of(Posterior::Beta { alpha, beta });

@@ -2,6 +2,7 @@
 
 use rand::RngExt;
 
+use super::shares_of_largest;
 use crate::bandit::fit::{Pool, Sums};
 use crate::bandit::sampling::{Among, Generator, Scores, positions};
 
@@ -31,11 +32,30 @@ impl Greedy {
         rng: &mut Generator,
         scores: &mut Scores,
     ) {
-        let arms = || positions(among, means.len());
         if self.epsilon > 0.0 && rng.random::<f64>() < self.epsilon {
             // Ties fall at random.
-            return scores.set(arms().map(|_| 0.0));
+            return scores.set(positions(among, means.len()).map(|_| 0.0));
         }
+        self.bounds(among, means, waiting, scores);
+    }
+
+    pub fn shares(&self, among: Among, means: &[f64], waiting: impl Fn(usize) -> u64) -> Vec<f64> {
+        let mut scores = Scores::default();
+        self.bounds(among, means, waiting, &mut scores);
+        let shares = shares_of_largest(scores.values().to_vec());
+        let explored = self.epsilon / shares.len() as f64;
+        shares.into_iter().map(|share| explored + (1.0 - self.epsilon) * share).collect()
+    }
+
+    /// Each arm's upper bound, which without a width is its mean.
+    fn bounds(
+        &self,
+        among: Among,
+        means: &[f64],
+        waiting: impl Fn(usize) -> u64,
+        scores: &mut Scores,
+    ) {
+        let arms = || positions(among, means.len());
         scores.set(arms().map(|arm| self.decisions[arm] + waiting(arm) as f64));
         let counts = scores.values();
         let width = self.ucb_c * counts.iter().sum::<f64>().max(1.0).ln().sqrt();

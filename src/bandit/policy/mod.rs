@@ -3,16 +3,18 @@
 mod auto;
 mod fitted;
 mod greedy;
+mod memo;
 mod split;
 mod thompson;
 
 use auto::Draws;
 pub use fitted::FittedModel;
 use greedy::Greedy;
+pub use memo::Memo;
 use split::Split;
 use thompson::Thompson;
 
-use super::sampling::{Among, Generator, Scores};
+use super::sampling::{Among, Generator, Scores, positions};
 use super::{Experiment, Policy};
 
 /// A policy's figures for each arm.
@@ -66,4 +68,27 @@ impl Rule {
             Rule::Auto(draws) => draws.score(among, rng, scores),
         }
     }
+
+    /// For each of the arms, the chance that a decision finds its score to be the largest.
+    pub fn shares(
+        &self,
+        among: Among,
+        means: &[f64],
+        waiting: impl Fn(usize) -> u64,
+        memo: &mut Memo,
+    ) -> Vec<f64> {
+        match self {
+            Rule::Split(split) => split.shares(among).collect(),
+            Rule::Greedy(greedy) => greedy.shares(among, means, waiting),
+            Rule::Thompson(thompson) => thompson.shares(positions(among, means.len()), memo),
+            Rule::Auto(draws) => draws.shares(among, means, waiting, memo),
+        }
+    }
+}
+
+/// Each score's chance of being picked as the largest, when ties fall at random.
+pub fn shares_of_largest(scores: Vec<f64>) -> Vec<f64> {
+    let largest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let ties = scores.iter().filter(|score| **score == largest).count() as f64;
+    scores.into_iter().map(|score| f64::from(score == largest) / ties).collect()
 }

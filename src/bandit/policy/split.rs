@@ -25,20 +25,24 @@ impl Split {
         scores.set(positions(among, self.arms.len()).map(speed));
     }
 
+    pub fn shares(&self, among: Among) -> impl Iterator<Item = f64> {
+        let weights = positions(among, self.arms.len()).map(|arm| self.arms[arm].1);
+        let (count, total) = (weights.clone().count() as f64, weights.clone().sum::<f64>());
+        weights.map(move |weight| if total > 0.0 { weight / total } else { 1.0 / count })
+    }
+
     /// The position of a unit's arm.
     ///
     /// It is the same race, but each clock is a hash of the unit and the arm's name, so new weights
     /// move as few units as they must: weighted rendezvous hashing (Schindelhauer and Schomaker 2005).
     pub fn assign(&self, unit: &Assignment, among: Among, floor: f64) -> usize {
-        let among = || positions(among, self.arms.len());
-        let count = among().count() as f64;
-        let total: f64 = among().map(|arm| self.arms[arm].1).sum();
-        let time = |(id, weight): (ArmId, f64)| {
-            let share = if total > 0.0 { weight / total } else { 1.0 / count };
+        let arms = positions(among, self.arms.len());
+        let count = arms.clone().count() as f64;
+        let time = |id: ArmId, share: f64| {
             let uniform = ((unit.seed(id.0) >> 12) as f64 + 0.5) / (1u64 << 52) as f64;
             -libm::log(uniform) / (floor + (1.0 - floor * count).max(0.0) * share)
         };
-        let times = among().map(|arm| (time(self.arms[arm]), arm));
+        let times = arms.zip(self.shares(among)).map(|(arm, it)| (time(self.arms[arm].0, it), arm));
         times.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, arm)| arm)
     }
 }

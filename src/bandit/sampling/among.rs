@@ -4,7 +4,7 @@
 pub type Among<'a> = Option<&'a [usize]>;
 
 /// The positions of the arms to score, out of `len`.
-pub fn positions(among: Among, len: usize) -> impl Iterator<Item = usize> {
+pub fn positions(among: Among, len: usize) -> impl Iterator<Item = usize> + Clone {
     (0..among.map_or(len, <[_]>::len)).map(move |index| position(among, index))
 }
 

@@ -22,6 +22,11 @@ impl Betas {
         self.0.set(arm, Beta::row(alpha, beta));
     }
 
+    /// Alpha and beta.
+    pub fn get(&self, arm: usize) -> [f64; 2] {
+        self.0.shapes(arm)
+    }
+
     /// Replaces the `scores` with a draw for each arm.
     pub fn draw(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
         self.0.draw(among, rng, &mut scores.scores);

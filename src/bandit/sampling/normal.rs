@@ -22,6 +22,11 @@ impl Normals {
         self.0.set(arm, Row { centre, spread: width, ..Row::default() });
     }
 
+    /// The centre and the width.
+    pub fn get(&self, arm: usize) -> [f64; 2] {
+        self.0.place(arm)
+    }
+
     /// Replaces the `scores` with a draw for each arm.
     pub fn draw(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
         self.0.draw(among, rng, &mut scores.scores);

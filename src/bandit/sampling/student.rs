@@ -22,6 +22,12 @@ impl Students {
         self.0.set(arm, Student::row(mean, scale, freedom));
     }
 
+    /// The mean, the scale and the freedom.
+    pub fn get(&self, arm: usize) -> [f64; 3] {
+        let [mean, scale] = self.0.place(arm);
+        [mean, scale, 2.0 * self.0.shapes(arm)[0]]
+    }
+
     /// Replaces the `scores` with a draw for each arm.
     pub fn draw(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
         self.0.draw(among, rng, &mut scores.scores);

@@ -65,6 +65,16 @@ impl<F: Family> Table<F> {
         self.shapes[arm] = row.shapes;
     }
 
+    /// The centre and the spread that were set.
+    pub fn place(&self, arm: usize) -> [f64; 2] {
+        let (block, lane) = (&self.blocks[arm / LANES], arm % LANES);
+        [block.centre[lane], block.spread[lane]]
+    }
+
+    pub fn shapes(&self, arm: usize) -> [f64; 2] {
+        self.shapes[arm]
+    }
+
     /// Replaces `draws` with one for each arm.
     pub fn draw(&self, among: Among, rng: &mut impl Rng, draws: &mut Vec<f64>) {
         let len = among.map_or(self.shapes.len(), <[_]>::len);

@@ -3,6 +3,7 @@
 mod choosing;
 mod estimating;
 mod ordering;
+mod probability;
 
 use std::time::Duration;
 

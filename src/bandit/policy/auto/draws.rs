@@ -2,12 +2,16 @@
 
 use rand::RngExt;
 
+use super::shares::{self, Correction, Score};
+use crate::bandit::policy::Memo;
 use crate::bandit::sampling::{Among, Generator, Normals, Scores, position, positions};
 
 /// The draw's least deviation, as a share of the posterior's. Arms that are level share the traffic.
 const WIDTH: f64 = 0.03;
 /// The batch correction is half made once an arm's waiting decisions are this share of its trials.
 const BATCH_SHARE: f64 = 0.5;
+/// An arm's correction is left out while it would be under about a tenth.
+const LEAST_LOAD: f64 = 0.1;
 /// The largest share of decisions that probes any arm at all.
 const MOST_PROBES_IN_ALL: f64 = 0.5;
 
@@ -65,7 +69,7 @@ impl Draws {
 
     pub fn score(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
         self.normals.draw(among, rng, scores);
-        let mut pointer = rng.random::<f64>() * (self.probe_share / MOST_PROBES_IN_ALL).max(1.0);
+        let mut pointer = rng.random::<f64>() * self.probe_excess();
         if pointer < self.probe_share {
             let is_probed = |arm: usize| {
                 pointer -= f64::from(self.arms[arm].probe_share);
@@ -77,9 +81,10 @@ impl Draws {
         }
     }
 
-    /// A narrow draw would give one uncertain arm a whole batch. So if one of the `winners` has had
-    /// many decisions since the last refresh, this moves each arm's score, by as many as it has had,
-    /// towards one deviation below its mean. It returns whether it did.
+    /// A narrow draw would give one uncertain arm a whole batch. So an arm that has had many
+    /// decisions since the last refresh has its score moved, by as many as it has had, towards one
+    /// deviation below its mean. Scores only fall, so this is skipped unless it would touch one of
+    /// the `winners`. It returns whether it was made.
     pub fn correct_for_batch(
         &self,
         winners: &[usize],
@@ -88,16 +93,45 @@ impl Draws {
         waiting: impl Fn(usize) -> u64,
         scores: &mut Scores,
     ) -> bool {
-        let load =
-            |arm: usize| waiting(arm) as f64 / (BATCH_SHARE * f64::from(self.arms[arm].trials));
-        // A small correction is not worth a second pass over the arms.
-        let is_due = winners.iter().any(|&index| load(position(among, index)) > 0.1);
+        let correction = |arm| self.correction(arm, means[arm], waiting(arm));
+        let is_due = winners.iter().any(|&index| correction(position(among, index)).is_some());
         if is_due {
             for (score, arm) in scores.values().iter_mut().zip(positions(among, means.len())) {
-                let cautious = means[arm] - f64::from(self.arms[arm].deviation);
-                *score = cautious + (*score - cautious) / (1.0 + load(arm));
+                *score = correction(arm).map_or(*score, |it| it.apply(*score));
             }
         }
         is_due
+    }
+
+    /// Each arm's chance of the largest score, after the batch correction.
+    pub fn shares(
+        &self,
+        among: Among,
+        means: &[f64],
+        waiting: impl Fn(usize) -> u64,
+        memo: &mut Memo,
+    ) -> Vec<f64> {
+        let arms = positions(among, means.len());
+        let score = |arm| {
+            let correction = self.correction(arm, means[arm], waiting(arm));
+            Score::new(self.normals.get(arm), correction.unwrap_or(Correction::NONE))
+        };
+        let mut shares = shares::of(&arms.clone().map(score).collect::<Vec<_>>(), memo);
+        let probes = arms.map(|arm| f64::from(self.arms[arm].probe_share) / self.probe_excess());
+        let drawn = 1.0 - probes.clone().sum::<f64>();
+        shares.iter_mut().zip(probes).for_each(|(share, probed)| *share = probed + drawn * *share);
+        shares
+    }
+
+    fn correction(&self, arm: usize, mean: f64, waiting: u64) -> Option<Correction> {
+        let ArmDraw { deviation, trials, .. } = self.arms[arm];
+        let load = waiting as f64 / (BATCH_SHARE * f64::from(trials));
+        (load > LEAST_LOAD)
+            .then(|| Correction { cautious: mean - f64::from(deviation), kept: 1.0 / (1.0 + load) })
+    }
+
+    /// What each arm's probes are divided by, so that all of them stay within their limit.
+    fn probe_excess(&self) -> f64 {
+        (self.probe_share / MOST_PROBES_IN_ALL).max(1.0)
     }
 }

@@ -3,6 +3,7 @@
 
 mod draws;
 mod index;
+mod shares;
 
 pub use draws::Draws;
 use draws::Valuation;
