@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use commands::{
-    arm, completions, decide, inspect, lifecycle, overview, simulate, snapshot, validate,
+    arm, completions, decide, inspect, lifecycle, overview, replay, simulate, snapshot, validate,
     warm_start,
 };
 use confirm::Consent;
@@ -53,6 +53,7 @@ enum Command {
     Import(snapshot::Import),
     WarmStart(warm_start::WarmStart),
     Simulate(Box<simulate::Simulate>),
+    Replay(replay::Replay),
     Validate(validate::Validate),
     Completions(completions::Completions),
 }
@@ -81,6 +82,7 @@ async fn run(Cli { command, remote, output, consent }: Cli) -> anyhow::Result<()
         Command::Import(command) => output.show(&command.run(&remote, consent).await?),
         Command::WarmStart(command) => output.show(&command.run(&remote).await?),
         Command::Simulate(command) => output.show(&command.run()?),
+        Command::Replay(command) => output.show(&command.run()?),
         Command::Validate(command) => output.show(&command.run()?),
         Command::Completions(command) => output::write(&command.run()),
     }

@@ -18,6 +18,7 @@
 //! | [`store`] | The data folder |
 //! | [`record`] | Every stored form |
 //! | [`text_file`] | Turns the files that people write into text |
+//! | [`replay`] | Drives [`bandit`] over the rows of a past test |
 //! | [`simulation`] | Drives [`bandit`] on a virtual clock |
 //! | [`bandit`] | Evidence, posteriors and policies, as pure functions |
 //!
@@ -36,6 +37,7 @@ pub mod net;
 pub mod ops;
 pub mod proto;
 pub mod record;
+pub mod replay;
 pub mod simulation;
 pub mod snapshot;
 pub mod store;

@@ -7,6 +7,7 @@ pub mod decide;
 pub mod inspect;
 pub mod lifecycle;
 pub mod overview;
+pub mod replay;
 pub mod simulate;
 pub mod snapshot;
 pub mod validate;

@@ -1,9 +1,11 @@
 //! The files that commands read. In each, `-` is standard input.
 
 pub mod arms;
+pub mod events;
 pub mod history;
 mod number;
 mod sheet;
+pub mod visitors;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,7 +14,7 @@ use std::path::Path;
 use anyhow::Context;
 use banditd::text_file;
 
-fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
     Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
 }
 

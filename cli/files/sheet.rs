@@ -32,6 +32,8 @@ pub struct Row {
 
 pub struct Sheet<'a> {
     pub header: Header,
+    /// The rows below the header, as far as the search for it has read.
+    first_rows: Vec<StringRecord>,
     reader: csv::Reader<Box<dyn Read + 'a>>,
     /// The row that was last given out, and the one after it, if there is one.
     current: Row,
@@ -104,14 +106,22 @@ impl<'a> Sheet<'a> {
             reader.has_headers(false).flexible(true).buffer_capacity(64 << 10);
             reader
         };
-        let header_under = |separator| {
+        let rows = |separator| {
             let rows = reader(separator).from_reader(&head[..]).into_byte_records().flatten();
-            let rows = rows.map(StringRecord::from_byte_record_lossy).enumerate();
+            rows.map(StringRecord::from_byte_record_lossy)
+        };
+        let header_under = |separator| {
+            let rows = rows(separator).enumerate();
             rows.map(|(row, cells)| Header { separator, row, cells }).find(&is_header)
         };
         // Of equals, the first separator is taken.
         let header = SEPARATORS.into_iter().filter_map(header_under).min_by_key(|it| it.row);
         let Some(header) = header else { return Ok(None) };
+        let mut first_rows: Vec<_> = rows(header.separator).skip(header.row + 1).collect();
+        // It may be cut short.
+        first_rows.truncate(
+            first_rows.len().saturating_sub(usize::from(head.len() as u64 == HEAD_BYTES)),
+        );
 
         let text: Box<dyn Read> = Box::new(Cursor::new(head).chain(text).chain(line_end));
         let mut reader = reader(header.separator).from_reader(text);
@@ -119,9 +129,16 @@ impl<'a> Sheet<'a> {
             reader.read_byte_record(&mut csv::ByteRecord::new())?;
         }
         let (current, ahead) = Default::default();
-        let mut sheet = Sheet { header, reader, current, ahead, has_more: false };
+        let mut sheet = Sheet { header, first_rows, reader, current, ahead, has_more: false };
         sheet.read_ahead()?;
         Ok(Some(sheet))
+    }
+
+    /// What these columns hold in the first rows.
+    pub fn first_cells(&self, columns: &[usize]) -> Vec<String> {
+        let cells =
+            self.first_rows.iter().flat_map(|row| columns.iter().filter_map(|&at| row.get(at)));
+        cells.map(|cell| cell.trim().into()).collect()
     }
 
     /// The next row that holds anything.

@@ -2,6 +2,7 @@
 
 mod chart;
 pub mod inspect;
+mod replay;
 pub mod simulate;
 pub mod table;
 pub mod totals;
