@@ -12,8 +12,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use commands::{
-    arm, completions, decide, inspect, lifecycle, overview, replay, simulate, snapshot, validate,
-    warm_start,
+    arm, completions, decide, history, inspect, lifecycle, overview, replay, simulate, snapshot,
+    validate, warm_start,
 };
 use confirm::Consent;
 use output::Output;
@@ -40,6 +40,7 @@ enum Command {
     List(overview::List),
     Status(overview::Status),
     Inspect(inspect::Inspect),
+    History(history::History),
     Choose(decide::Choose),
     Report(decide::Report),
     Update(lifecycle::Update),
@@ -70,6 +71,7 @@ async fn run(Cli { command, remote, output, consent }: Cli) -> anyhow::Result<()
         Command::Status(command) => output.show(&command.run(&remote).await?),
         Command::Inspect(command) if command.watch => output.watch(|| command.run(&remote)).await,
         Command::Inspect(command) => output.show(&command.run(&remote).await?),
+        Command::History(command) => output.show(&command.run(&remote).await?),
         Command::Choose(command) => output.show(&command.run(&remote).await?),
         Command::Report(command) => output.show(&command.run(&remote).await?),
         Command::Update(command) => output.show(&command.run(&remote).await?),

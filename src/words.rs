@@ -1,9 +1,12 @@
 //! Numbers, times and commands as an operator reads them.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::bandit::Time;
+use serde_json::Value;
+
+use crate::bandit::{Options, Time};
 
 /// A number rounded to a whole one, with its thousands apart: `18,420`.
 pub fn count(number: f64) -> String {
@@ -67,9 +70,32 @@ pub fn visible(text: &str) -> Cow<'_, str> {
 
 /// `2027-01-02 14:35:24`, in UTC.
 pub fn moment(time: Time) -> String {
+    timestamp(time)[..19].replace('T', " ")
+}
+
+/// `2027-01-02T14:35:24.500Z`.
+pub fn timestamp(time: Time) -> String {
     const LAST_OF_YEAR_9999: u64 = 253_402_300_799_000;
     let time = UNIX_EPOCH + Duration::from_millis(time.0.min(LAST_OF_YEAR_9999));
-    humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "")
+    humantime::format_rfc3339_millis(time).to_string()
+}
+
+/// The settings that are given, as their flags take them, by their keys in the experiments file.
+pub fn settings(options: &Options) -> BTreeMap<String, String> {
+    fn text(value: &Value) -> String {
+        let pair = |(key, value): (&String, &Value)| format!("{key}={}", text(value));
+        match value {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            Value::Bool(flag) => flag.to_string(),
+            Value::Number(number) => number.as_f64().unwrap_or_default().to_string(),
+            Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(","),
+            Value::Object(pairs) => pairs.iter().map(pair).collect::<Vec<_>>().join(","),
+        }
+    }
+    let json = serde_json::to_value(options).unwrap_or_default();
+    let all = json.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value)));
+    all.filter(|(_, text)| !text.is_empty()).collect()
 }
 
 /// The two largest units of a duration: `3d 4h`.

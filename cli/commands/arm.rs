@@ -109,14 +109,8 @@ impl Arm {
 
 async fn set_arms(remote: &Remote, name: String, arms: Vec<ListedArm>) -> anyhow::Result<Changed> {
     let names: Vec<String> = arms.iter().map(|arm| arm.name.clone()).collect();
-    let edit = Some(Edit::SetArms(ArmList { arms }));
-    let request = proto::EditRequest { name: name.clone(), edit };
-    let proto::EditResponse { this_pod_only, unchanged } =
-        remote.admin().await?.edit(request).await?.into_inner();
-    let count = plural(names.len() as u64, "arm");
-    let note = if unchanged { " Nothing changed." } else { "" };
-    let message = format!("{name} has {count}: {}.{note}", some_of(&names));
-    Ok(Changed { name, message, this_pod_only })
+    let message = format!("{name} has {}: {}.", plural(names.len() as u64, "arm"), some_of(&names));
+    edit(remote, name, Edit::SetArms(ArmList { arms }), message).await
 }
 
 impl Pin {

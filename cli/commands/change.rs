@@ -19,8 +19,9 @@ pub async fn edit(
     message: String,
 ) -> anyhow::Result<Changed> {
     let request = EditRequest { name: name.clone(), edit: Some(edit) };
-    let this_pod_only = remote.admin().await?.edit(request).await?.get_ref().this_pod_only;
-    Ok(Changed { name, message, this_pod_only })
+    let answer = remote.admin().await?.edit(request).await?.into_inner();
+    let message = if answer.unchanged { message + " Nothing changed." } else { message };
+    Ok(Changed { name, message, this_pod_only: answer.this_pod_only })
 }
 
 impl View for Changed {

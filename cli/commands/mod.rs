@@ -4,6 +4,7 @@ pub mod arm;
 mod change;
 pub mod completions;
 pub mod decide;
+pub mod history;
 pub mod inspect;
 pub mod lifecycle;
 pub mod overview;

@@ -2,10 +2,11 @@
 
 use tracing::info;
 
+use super::caller::{Caller, Role};
 use super::error::Error;
-use super::{edit, inspect, settings};
+use super::{edit, history, inspect, settings};
 use crate::bandit::{Definition, Edit, Options, Source};
-use crate::engine::{Engine, FleetStatus, Reach, Summary};
+use crate::engine::{Comparison, Engine, FleetStatus, Reach, Summary};
 use crate::proto;
 use crate::words::some_of;
 
@@ -21,8 +22,10 @@ impl Admin {
 
     pub async fn create(
         &self,
+        caller: &Caller,
         request: proto::CreateRequest,
     ) -> Result<proto::CreateResponse, Error> {
+        caller.require(Role::Admin)?;
         let proto::CreateRequest { name, arms, settings } = request;
         // The payloads may come to 40 MB, so this copy of them goes before the engine makes its own.
         let (given, definition) = {
@@ -30,31 +33,50 @@ impl Admin {
             (settings::brief(&options), Definition::new(&arms, &options)?)
         };
         let settings = settings::in_force(&definition);
-        self.engine.create(&name, definition).await?;
-        info!(experiment = name, arms = some_of(&arms), settings = given, "created");
+        let by = caller.name();
+        self.engine.create(&name, definition, by).await?;
+        info!(experiment = name, arms = some_of(&arms), settings = given, by, "created");
         Ok(proto::CreateResponse { settings: Some(settings) })
     }
 
-    pub async fn edit(&self, request: proto::EditRequest) -> Result<proto::EditResponse, Error> {
-        let proto::EditRequest { name, edit } = request;
-        let edit = edit.ok_or_else(|| Error::invalid("the request holds no edit"))?;
-        let edit = Edit::try_from(edit)?;
-        let change = edit::brief(&edit);
+    pub async fn edit(
+        &self,
+        caller: &Caller,
+        request: proto::EditRequest,
+    ) -> Result<proto::EditResponse, Error> {
+        let (name, edit) = permitted_edit(caller, request)?;
+        let (change, by) = (edit::brief(&edit), caller.name());
         let served = || self.engine.decider(0).experiment(&name).ok().cloned();
         let before = served();
-        let this_pod_only = matches!(self.engine.edit(&name, edit).await?, Reach::ThisPodOnly);
+        let this_pod_only = matches!(self.engine.edit(&name, edit, by).await?, Reach::ThisPodOnly);
         let unchanged = before.is_some() && before == served();
-        info!(experiment = name, change, this_pod_only, "edited");
+        if !unchanged {
+            info!(experiment = name, change, this_pod_only, by, "edited");
+        }
         Ok(proto::EditResponse { this_pod_only, unchanged })
+    }
+
+    pub async fn preview(
+        &self,
+        caller: &Caller,
+        request: proto::PreviewRequest,
+    ) -> Result<proto::PreviewResponse, Error> {
+        let (name, edit) = permitted_edit(caller, request.edit.unwrap_or_default())?;
+        let (before, after) = self.engine.preview(&name, &edit).await?;
+        let differences = Comparison::of(Some(&before.experiment), Some(&after)).differences;
+        let differences = differences.into_iter().map(history::difference).collect();
+        Ok(proto::PreviewResponse { differences })
     }
 
     pub async fn delete(
         &self,
+        caller: &Caller,
         request: proto::DeleteRequest,
     ) -> Result<proto::DeleteResponse, Error> {
-        let name = request.name;
-        self.engine.delete(&name).await?;
-        info!(experiment = name, "deleted");
+        caller.require(Role::Admin)?;
+        let (name, by) = (request.name, caller.name());
+        self.engine.delete(&name, by).await?;
+        info!(experiment = name, by, "deleted");
         Ok(proto::DeleteResponse {})
     }
 
@@ -72,6 +94,20 @@ impl Admin {
         Ok(inspect::answer(&request, &reading, self.engine.now()))
     }
 
+    pub async fn history(
+        &self,
+        request: proto::HistoryRequest,
+    ) -> Result<proto::HistoryResponse, Error> {
+        let entries = self.engine.history(request.name).await?;
+        let changes = entries.iter().map(|entry| history::change(entry)).collect();
+        Ok(proto::HistoryResponse { changes, now_ms: self.engine.now().0 })
+    }
+
+    pub fn who_am_i(caller: &Caller, _: proto::WhoAmIRequest) -> proto::WhoAmIResponse {
+        let name = (*caller != Caller::Anonymous).then(|| caller.name().into());
+        proto::WhoAmIResponse { name, role: caller.role().to_string() }
+    }
+
     pub async fn status(&self, _: proto::StatusRequest) -> Result<proto::StatusResponse, Error> {
         let status = self.engine.status().await?;
         Ok(proto::StatusResponse {
@@ -83,6 +119,13 @@ impl Admin {
             fleet: status.fleet.map(fleet),
         })
     }
+}
+
+fn permitted_edit(caller: &Caller, request: proto::EditRequest) -> Result<(String, Edit), Error> {
+    let edit = request.edit.ok_or_else(|| Error::invalid("the request holds no edit"))?;
+    let edit = Edit::try_from(edit)?;
+    caller.require(Role::needed_for(&edit))?;
+    Ok((request.name, edit))
 }
 
 fn summary(Summary { experiment, serving, total }: Summary) -> proto::ExperimentSummary {

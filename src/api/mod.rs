@@ -2,7 +2,7 @@
 //!
 //! Each RPC is a method that takes the request of the protos and returns their response:
 //! `bandit` for applications, `admin` and `snapshots` for operators. `flags` offers experiments as
-//! feature flags, and `access` says who may call what.
+//! feature flags, `access` finds who is calling, and `caller` says what each role may do.
 //!
 //! A new RPC needs its messages in the protos, a method here and a line in `rpc`. If it belongs to
 //! `BanditService`, it also needs a name for the metrics, in `ops/calls.rs`.
@@ -13,9 +13,11 @@
 mod access;
 mod admin;
 mod bandit;
+mod caller;
 mod edit;
 mod error;
 mod flags;
+mod history;
 mod inspect;
 mod plot;
 mod rpc;
@@ -31,9 +33,10 @@ use bytes::Bytes;
 use crate::engine::Engine;
 use crate::ops::Metrics;
 use crate::proto::{ADMIN_PATH, BANDIT_PATH};
-pub use access::{Caller, Tokens};
+pub use access::Tokens;
 use admin::Admin;
 use bandit::Bandit;
+pub use caller::{Caller, Role};
 pub use error::{Code, Error};
 pub use flags::{Evaluation, Flags};
 pub use snapshots::Snapshots;
@@ -58,12 +61,18 @@ impl Api {
     }
 
     /// Makes the unary call `/SERVICE/METHOD`, from protobuf to protobuf that is appended to `out`.
-    pub async fn call(&self, path: &str, request: Bytes, out: &mut Vec<u8>) -> Result<(), Error> {
+    pub async fn call(
+        &self,
+        caller: &Caller,
+        path: &str,
+        request: Bytes,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
         if let Some(method) = path.strip_prefix(BANDIT_PATH) {
             return rpc::call_bandit(&self.bandit, method, request, out).await;
         }
         let method = path.strip_prefix(ADMIN_PATH).ok_or_else(Error::no_such_method)?;
         // Boxed, to keep the future of a decision small.
-        Box::pin(rpc::call_admin(&self.admin, method, request, out)).await
+        Box::pin(rpc::call_admin(&self.admin, caller, method, request, out)).await
     }
 }

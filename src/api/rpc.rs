@@ -5,6 +5,7 @@ use prost::Message;
 
 use super::admin::Admin;
 use super::bandit::Bandit;
+use super::caller::Caller;
 use super::error::Error;
 use crate::bandit::limits;
 
@@ -32,16 +33,20 @@ pub async fn call_bandit(
 /// As [`call_bandit`].
 pub async fn call_admin(
     admin: &Admin,
+    caller: &Caller,
     method: &str,
     request: Bytes,
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
     match method {
-        "Create" => encode(admin.create(decode(request)?).await?, out),
-        "Edit" => encode(admin.edit(decode(request)?).await?, out),
-        "Delete" => encode(admin.delete(decode(request)?).await?, out),
+        "Create" => encode(admin.create(caller, decode(request)?).await?, out),
+        "Edit" => encode(admin.edit(caller, decode(request)?).await?, out),
+        "Preview" => encode(admin.preview(caller, decode(request)?).await?, out),
+        "Delete" => encode(admin.delete(caller, decode(request)?).await?, out),
         "List" => encode(admin.list(decode(request)?).await?, out),
         "Inspect" => encode(admin.inspect(decode(request)?).await?, out),
+        "History" => encode(admin.history(decode(request)?).await?, out),
+        "WhoAmI" => encode(Admin::who_am_i(caller, decode(request)?), out),
         "Status" => encode(admin.status(decode(request)?).await?, out),
         _ => Err(Error::no_such_method()),
     }

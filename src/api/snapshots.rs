@@ -10,6 +10,7 @@ use futures_util::future::join_all;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use tracing::info;
 
+use super::caller::{Caller, Role};
 use super::error::Error;
 use crate::engine::{self, Engine, Import, Reading};
 use crate::words::some_of;
@@ -55,8 +56,10 @@ impl Snapshots {
     /// It blocks, so it must run on a thread of its own.
     pub async fn import(
         &self,
+        caller: &Caller,
         pieces: impl Stream<Item = Result<proto::ImportRequest, Error>>,
     ) -> Result<proto::ImportResponse, Error> {
+        caller.require(Role::Admin)?;
         let mut json = tempfile::spooled_tempfile_in(CHUNK_BYTES, self.engine.data_dir());
         let (mut pieces, mut bytes, mut replace) = (pin!(pieces), 0, false);
         while let Some(piece) = pieces.try_next().await? {
@@ -72,8 +75,8 @@ impl Snapshots {
             import.add(experiment, evidence)
         })?;
         let names = import.names();
-        self.engine.import(import, replace).await?;
-        info!(experiments = some_of(&names), replace, "imported");
+        self.engine.import(import, replace, caller.name()).await?;
+        info!(experiments = some_of(&names), replace, by = caller.name(), "imported");
         Ok(proto::ImportResponse { names })
     }
 

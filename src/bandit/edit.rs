@@ -82,7 +82,8 @@ impl Edit {
             Edit::Pin(arm) => {
                 next.definition.check_known(&[arm])?;
                 require!(!next.disabled.contains(arm), "arm {arm:?} is disabled; enable it first");
-                next.pin = Some((arm.clone(), now));
+                let since = next.pin.filter(|(pinned, _)| pinned == arm).map_or(now, |pin| pin.1);
+                next.pin = Some((arm.clone(), since));
             }
             Edit::Unpin => next.pin = None,
             Edit::Reset => {

@@ -13,10 +13,11 @@ use super::shared::Shared;
 use super::start::{self, Config};
 use super::state::catalog::Definitions;
 use super::state::import::Import;
-use super::state::plans::Intent;
+use super::state::plans::{self, Intent};
 use super::stats::Stats;
 use super::views::{Reach, Reading, Status, Summary};
 use crate::bandit::{Definition, Edit, Experiment, Invalid, Time};
+use crate::record::HistoryEntry;
 
 #[derive(Clone)]
 pub struct Engine {
@@ -77,22 +78,32 @@ impl Engine {
         report::seen(&self.shared, decision_ids).await
     }
 
-    pub async fn create(&self, name: &str, definition: Definition) -> Result<(), Error> {
+    /// `by`, here and below, is the name that the history gives for the change.
+    pub async fn create(&self, name: &str, definition: Definition, by: &str) -> Result<(), Error> {
         let experiment = Experiment::new(name, definition, self.now())?;
-        self.make(Intent::Create(experiment)).await.map(drop)
+        self.make(Intent::Create { experiment, by: by.into() }).await.map(drop)
     }
 
-    pub async fn edit(&self, name: &str, edit: Edit) -> Result<Reach, Error> {
-        self.make(Intent::Edit { name: name.to_owned(), edit }).await
+    pub async fn edit(&self, name: &str, edit: Edit, by: &str) -> Result<Reach, Error> {
+        self.make(Intent::Edit { name: name.to_owned(), edit, by: by.into() }).await
     }
 
-    pub async fn delete(&self, name: &str) -> Result<(), Error> {
-        self.make(Intent::Delete { name: name.to_owned() }).await.map(drop)
+    /// The experiment as it is, and as the edit would leave it.
+    pub async fn preview(&self, name: &str, edit: &Edit) -> Result<(Reading, Experiment), Error> {
+        let reading = self.read(name).await?;
+        let next = plans::edited(&reading.experiment, &reading.evidence, edit, self.now())?;
+        Ok((reading, next))
+    }
+
+    pub async fn delete(&self, name: &str, by: &str) -> Result<(), Error> {
+        self.make(Intent::Delete { name: name.to_owned(), by: by.into() }).await.map(drop)
     }
 
     /// Restores all of the experiments or none.
-    pub async fn import(&self, import: Import, replace: bool) -> Result<(), Error> {
-        self.make(Intent::Import { staged: import.finish()?, replace }).await.map(drop)
+    pub async fn import(&self, import: Import, replace: bool, by: &str) -> Result<(), Error> {
+        self.make(Intent::Import { staged: import.finish()?, replace, by: by.into() })
+            .await
+            .map(drop)
     }
 
     /// Takes the new content of the experiments file.
@@ -112,6 +123,11 @@ impl Engine {
     /// As [`Engine::read`], but from this pod's copy as it is. For reading many after one `list`.
     pub async fn read_own_copy(&self, name: &str) -> Result<Reading, Error> {
         self.reading(name, false).await
+    }
+
+    /// The changes to one experiment, or the latest to all. Oldest first.
+    pub async fn history(&self, name: Option<String>) -> Result<Vec<Arc<HistoryEntry>>, Error> {
+        self.shared.inbox.ask(|reply| Command::Query(Query::History(name, reply))).await
     }
 
     pub async fn status(&self) -> Result<Status, Error> {

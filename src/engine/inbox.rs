@@ -17,7 +17,7 @@ use super::state::catalog::Definitions;
 use super::state::plans::Intent;
 use super::views::{Reach, Reading, Status, Summary};
 use crate::fleet;
-use crate::record::{Claim, DecisionToken, Report, UnitReport};
+use crate::record::{Claim, DecisionToken, HistoryEntry, Report, UnitReport};
 
 /// Reports that may wait for the disk at once. More are refused, so that memory stays bounded.
 const MOST_WAITING_REPORTS: usize = 50_000;
@@ -46,6 +46,8 @@ pub enum Query {
         fresh: bool,
         reply: Reply<Reading>,
     },
+    /// Of one experiment, or of all.
+    History(Option<String>, Reply<Vec<Arc<HistoryEntry>>>),
     Status(Reply<Status>),
 }
 

@@ -32,6 +32,7 @@ pub use serving::decision::Decision;
 pub use serving::report::{ReportRequest, Target};
 pub use start::Config;
 pub use state::catalog::Definitions;
+pub use state::comparison::Comparison;
 pub use state::import::Import;
 pub use stats::{ArmTraffic, DiskStats, FleetStats, Stats, Traffic};
 pub use views::{FleetStatus, Reach, Reading, Status, Summary};

@@ -18,7 +18,7 @@ use tonic_health::pb::health_server::HealthServer;
 use tower::Service;
 use tower::util::BoxCloneSyncService;
 
-use crate::api::{Error, Snapshots};
+use crate::api::{Caller, Error, Snapshots};
 use crate::proto::DESCRIPTORS;
 use health::Health;
 pub use status::refusal;
@@ -81,10 +81,11 @@ pub fn is_snapshot(path: &str) -> bool {
 /// Serves a path for which [`is_snapshot`] holds.
 pub async fn call_snapshots(
     api: &Snapshots,
+    caller: &Caller,
     request: Request<Body>,
 ) -> Result<Response<Body>, Error> {
     status::check(match request.uri().path() {
         snapshots::EXPORT => snapshots::export(api, request).await,
-        _ => snapshots::import(api, request).await,
+        _ => snapshots::import(api, caller, request).await,
     })
 }

@@ -8,7 +8,7 @@ use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
-use crate::api::Snapshots;
+use crate::api::{Caller, Snapshots};
 use crate::proto::{ADMIN_MESSAGE_BYTES, ExportRequest, ImportRequest};
 
 pub const EXPORT: &str = "/bandit.v1.AdminService/Export";
@@ -22,9 +22,13 @@ pub async fn export(snapshots: &Snapshots, request: http::Request<Body>) -> http
     server().server_streaming(export, request).await
 }
 
-pub async fn import(snapshots: &Snapshots, request: http::Request<Body>) -> http::Response<Body> {
+pub async fn import(
+    snapshots: &Snapshots,
+    caller: &Caller,
+    request: http::Request<Body>,
+) -> http::Response<Body> {
     let import = service_fn(|request: Request<Streaming<ImportRequest>>| async {
-        Ok(Response::new(snapshots.import(request.into_inner().err_into()).await?))
+        Ok(Response::new(snapshots.import(caller, request.into_inner().err_into()).await?))
     });
     server().client_streaming(import, request).await
 }

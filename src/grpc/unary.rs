@@ -11,7 +11,7 @@ use http::{HeaderMap, Response};
 use http_body_util::{BodyExt, Full};
 use tonic::body::Body;
 
-use crate::api::{Api, Error};
+use crate::api::{Api, Caller, Error};
 
 /// Before each message come a flag for compression and the message's length.
 pub const PREFIX_BYTES: usize = 5;
@@ -42,10 +42,15 @@ pub fn message(
     }
 }
 
-pub async fn call(api: &Api, path: &str, request: Bytes) -> Result<Response<Body>, Error> {
+pub async fn call(
+    api: &Api,
+    caller: &Caller,
+    path: &str,
+    request: Bytes,
+) -> Result<Response<Body>, Error> {
     let mut body = Vec::with_capacity(USUAL_RESPONSE_BYTES);
     body.extend_from_slice(&[0; PREFIX_BYTES]);
-    api.call(path, request, &mut body).await?;
+    api.call(caller, path, request, &mut body).await?;
     let length = u32::try_from(body.len() - PREFIX_BYTES).map_err(Error::internal)?;
     body[1..PREFIX_BYTES].copy_from_slice(&length.to_be_bytes());
 

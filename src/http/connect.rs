@@ -16,7 +16,7 @@ use tonic::body::Body;
 
 use super::content::{Format, json_response};
 use super::json;
-use crate::api::{Api, Code, Error};
+use crate::api::{Api, Caller, Code, Error};
 use crate::proto::DESCRIPTORS;
 
 /// Empty fields are written too, so that a caller with no generated code finds every key.
@@ -35,6 +35,7 @@ static METHODS: LazyLock<HashMap<String, MethodDescriptor>> = LazyLock::new(|| {
 
 pub async fn call(
     api: &Api,
+    caller: &Caller,
     path: &str,
     format: Format,
     request: Bytes,
@@ -48,7 +49,7 @@ pub async fn call(
         Format::Json => from_json(method, request)?,
     };
     let mut response = Vec::new();
-    api.call(path, request, &mut response).await?;
+    api.call(caller, path, request, &mut response).await?;
     let response = match format {
         Format::Proto => response,
         Format::Json => to_json(method, &response)?,

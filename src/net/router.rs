@@ -12,7 +12,7 @@ use super::admin_threads::AdminThreads;
 use super::body::{self, Outgoing};
 use super::budget::{Budget, Permit};
 use super::protocol::Protocol;
-use crate::api::{Api, Error, Tokens};
+use crate::api::{Api, Caller, Error, Tokens};
 use crate::ops::Metrics;
 use crate::proto::{ADMIN_MESSAGE_BYTES, APPLICATION_MESSAGE_BYTES};
 use crate::{grpc, http};
@@ -56,7 +56,7 @@ impl Router {
         protocol: &Protocol,
         service: Service,
         request: &Request<Incoming>,
-        body: Bytes,
+        Received { caller, body }: Received,
         mut permit: Permit,
     ) -> Answer {
         let message = match protocol.message(request.headers(), body)? {
@@ -68,9 +68,9 @@ impl Router {
         let (api, path) = (&self.api, request.uri().path());
         // HTTP calls are boxed, to keep the future of a gRPC decision small.
         let response = match protocol {
-            Protocol::Grpc => grpc::unary::call(api, path, message).await,
+            Protocol::Grpc => grpc::unary::call(api, &caller, path, message).await,
             Protocol::Http(http::Protocol::Connect(format)) => {
-                Box::pin(http::connect::call(api, path, *format, message)).await
+                Box::pin(http::connect::call(api, &caller, path, *format, message)).await
             }
             Protocol::Http(http::Protocol::Ofrep { flag }) => {
                 Box::pin(http::ofrep::evaluate(api, flag.as_deref(), &message)).await
@@ -78,6 +78,12 @@ impl Router {
         };
         Ok(response?.map(|body| Outgoing::new(body, permit)))
     }
+}
+
+/// A request that has been let in.
+pub struct Received {
+    pub caller: Caller,
+    pub body: Bytes,
 }
 
 pub type Answer = Result<Response<Outgoing>, Error>;

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::{Request, Response};
@@ -12,7 +11,7 @@ use tonic::body::Body;
 use super::body::{self, Outgoing};
 use super::budget::{Account, Permit};
 use super::protocol::Protocol;
-use super::router::{Answer, Router, Service};
+use super::router::{Answer, Received, Router, Service};
 use super::turns::Turns;
 use crate::api::{Caller, Code, Error};
 use crate::grpc;
@@ -73,19 +72,19 @@ impl Session {
         mut request: Request<Incoming>,
     ) -> Answer {
         let mut permit = self.application.permit();
-        let body = self.receive(protocol, Service::Bandit, &mut request, &mut permit).await?;
+        let received = self.receive(protocol, Service::Bandit, &mut request, &mut permit).await?;
         if method == Method::ChooseBatch {
             let timeout = protocol.timeout(request.headers());
             let call = async {
                 permit.check_room_for_long_answer()?;
-                self.router.call(protocol, Service::Bandit, &request, body, permit).await
+                self.router.call(protocol, Service::Bandit, &request, received, permit).await
             };
             return Box::pin(self.batches.run(timeout, call)).await?;
         }
         if method == Method::ChooseTopK {
             permit.check_room_for_long_answer()?;
         }
-        self.router.call(protocol, Service::Bandit, &request, body, permit).await
+        self.router.call(protocol, Service::Bandit, &request, received, permit).await
     }
 
     async fn admin_call(&self, protocol: &Protocol, mut request: Request<Incoming>) -> Answer {
@@ -93,22 +92,23 @@ impl Session {
             return self.snapshot_call(request).await;
         }
         let mut permit = self.admin.permit();
-        let body = self.receive(protocol, Service::Admin, &mut request, &mut permit).await?;
+        let received = self.receive(protocol, Service::Admin, &mut request, &mut permit).await?;
         let (router, protocol) = (self.router.clone(), protocol.clone());
         let call = async move {
             // The answers of the calls that went first may have spent the budget.
             permit.grow(0)?;
             permit.check_room_for_long_answer()?;
-            router.call(&protocol, Service::Admin, &request, body, permit).await
+            router.call(&protocol, Service::Admin, &request, received, permit).await
         };
         self.router.admin_threads.run(call).await
     }
 
     async fn snapshot_call(&self, request: Request<Incoming>) -> Answer {
-        self.admit(&Protocol::Grpc, Service::Admin, &request)?;
+        let caller = self.admit(&Protocol::Grpc, Service::Admin, &request)?;
         let request = request.map(|body| body::stream(body, self.admin.permit()));
         let router = self.router.clone();
-        let call = async move { grpc::call_snapshots(&router.api.snapshots, request).await };
+        let call =
+            async move { grpc::call_snapshots(&router.api.snapshots, &caller, request).await };
         let response = self.router.admin_threads.run(call).await?;
         Ok(response.map(|body| Outgoing::new(body, self.admin.permit())))
     }
@@ -133,9 +133,10 @@ impl Session {
         service: Service,
         request: &mut Request<Incoming>,
         permit: &mut Permit,
-    ) -> Result<Bytes, Error> {
+    ) -> Result<Received, Error> {
         let received = match self.admit(protocol, service, request) {
-            Ok(()) => body::receive(request, service.message_bytes(), permit).await,
+            Ok(caller) => (body::receive(request, service.message_bytes(), permit).await)
+                .map(|body| Received { caller, body }),
             Err(refusal) => Err(refusal),
         };
         if received.is_err() && matches!(protocol, Protocol::Http(_)) {
@@ -151,14 +152,16 @@ impl Session {
         protocol: &Protocol,
         service: Service,
         request: &Request<Incoming>,
-    ) -> Result<(), Error> {
+    ) -> Result<Caller, Error> {
         let authorization = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
         let caller = match service {
-            Service::Bandit => self.router.tokens.check_application(authorization)?,
+            Service::Bandit => {
+                self.router.tokens.check_application(authorization, request.uri().path())?
+            }
             Service::Admin => self.router.tokens.check_admin(authorization)?,
         };
         if let Protocol::Grpc = protocol {
-            return Ok(());
+            return Ok(caller);
         }
         guard::check_origin(request)?;
         if caller == Caller::Anonymous && self.on_loopback {
@@ -167,7 +170,7 @@ impl Session {
         if caller == Caller::Anonymous && service == Service::Admin {
             guard::check_is_deliberate(request)?;
         }
-        Ok(())
+        Ok(caller)
     }
 
     /// Sends a response whose request held no permit.

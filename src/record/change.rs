@@ -14,6 +14,7 @@ use super::event::{Batch, Events, UnitReport};
 use super::evidence::{self, tally_from_wire, tally_to_wire};
 use super::experiment::{arm_from_wire, arm_to_wire};
 use super::fleet::{Membership, Override, Position};
+use super::history::HistoryEntry;
 use super::revision::Patch;
 use super::secrets::Keyring;
 use super::wire::{self, record::Kind};
@@ -29,6 +30,8 @@ pub enum Change {
     /// Adds this pod's own traffic to the evidence and, in a fleet, to the outbox.
     Events(Events),
     Revise(Box<Patch>),
+    /// Adds to the history of changes.
+    History(Arc<HistoryEntry>),
     /// Replaces one body of evidence.
     Evidence(EvidenceId, Box<Evidence>),
     /// Adds the fleet's traffic to the evidence. Each address is in its stored form.
@@ -108,6 +111,7 @@ impl Change {
                 };
                 Kind::Deltas(wire::Deltas { deltas: deltas.iter().map(delta).collect() })
             }
+            Change::History(entry) => Kind::HistoryEntry(entry.to_wire()),
             Change::CollectGarbage => Kind::CollectGarbage(wire::Empty {}),
             Change::Keyring(keyring) => Kind::Keyring(keyring.to_wire()),
             Change::DedupChunk(chunk) => Kind::DedupChunk(chunk.to_wire()),
@@ -165,6 +169,7 @@ fn decode(record: Vec<u8>, arms: &mut Vec<Arm>) -> Result<Option<Change>, Invali
         Kind::Deltas(list) => Change::Deltas(each(list.deltas, |delta| {
             Ok((delta.address, tally_from_wire(delta.tally.unwrap_or_default())?))
         })?),
+        Kind::HistoryEntry(entry) => Change::History(HistoryEntry::from_wire(entry)?.into()),
         Kind::CollectGarbage(_) => Change::CollectGarbage,
         Kind::Keyring(keyring) => Change::Keyring(Keyring::from_wire(keyring)?),
         Kind::DedupChunk(chunk) => Change::DedupChunk(DedupChunk::from_wire(chunk)?),

@@ -38,7 +38,7 @@ impl Pod {
 
     async fn create(&self, window: &str) {
         self.engine
-            .create("e", Definition::new(&["a", "b"], &with_window(window)).unwrap())
+            .create("e", Definition::new(&["a", "b"], &with_window(window)).unwrap(), "ann")
             .await
             .unwrap();
     }
@@ -103,7 +103,7 @@ async fn a_new_window_applies_to_new_decisions_only() {
     let pod = Pod::start(folder.path(), Clock::default(), None);
     pod.create("10m").await;
     let set_window = async |window| {
-        pod.engine.edit("e", Edit::Update(with_window(window).into())).await.unwrap()
+        pod.engine.edit("e", Edit::Update(with_window(window).into()), "ann").await.unwrap()
     };
     let short = pod.choose().await;
     assert_eq!(pod.report(&short).await, Counted);
@@ -132,7 +132,7 @@ async fn pods_whose_clocks_differ_by_minutes_agree() {
     late.create("10m").await;
     early.totals().await;
     let before_reset = late.choose().await;
-    early.engine.edit("e", Edit::Reset).await.unwrap();
+    early.engine.edit("e", Edit::Reset, "ann").await.unwrap();
     late.totals().await;
     assert_eq!(early.report(&before_reset).await, Expired);
 
@@ -177,12 +177,15 @@ async fn a_year_of_a_hundred_new_arms_a_day_leaves_little_behind() {
     pod.create("1h").await;
     let headlines = |day: u32| (0..100).map(|story| format!("{day}-{story}")).collect::<Vec<_>>();
     for day in 0..365 {
-        pod.engine.edit("e", Edit::AddArms { arms: headlines(day), payload: None }).await.unwrap();
+        pod.engine
+            .edit("e", Edit::AddArms { arms: headlines(day), payload: None }, "ann")
+            .await
+            .unwrap();
         for _ in 0..20 {
             pod.choose().await;
         }
         assert_eq!(pod.report(&pod.choose().await).await, Counted);
-        pod.engine.edit("e", Edit::RemoveArms(headlines(day))).await.unwrap();
+        pod.engine.edit("e", Edit::RemoveArms(headlines(day)), "ann").await.unwrap();
         pod.clock.jump(24 * HOUR);
     }
     let evidence = async || pod.engine.read("e").await.unwrap().evidence;

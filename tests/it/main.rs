@@ -20,6 +20,7 @@ mod fleet;
 mod formats;
 mod fuzz;
 mod grpc;
+mod history;
 mod lifecycle;
 mod metrics;
 mod ofrep;

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::active::Active;
+use super::history::History;
 use crate::bandit::{
     ArmId, CellKey, Definition, Evidence, Experiment, ExperimentId, Generation, Invalid, Notice,
     Source, Tally, Time, limits,
 };
 use crate::engine::error::Error;
 use crate::fleet::LONGEST_OUTAGE;
-use crate::record::{Address, Change, Delta, EvidenceId, Override, Patch, Revision};
+use crate::record::{Address, Change, Delta, EvidenceId, HistoryEntry, Override, Patch, Revision};
 
 /// The experiments that a file defines, by name.
 pub type Definitions = BTreeMap<String, Definition>;
@@ -28,8 +29,10 @@ pub struct Catalog {
     active: HashMap<ExperimentId, Active>,
     /// Evidence that this pod decides nothing by: of another kind of reward, or ahead of its edit.
     dormant: BTreeMap<EvidenceId, Evidence>,
-    /// Revisions that this pod had seen and that Valkey has lost. They are to be put back.
-    pub lost: Vec<Revision>,
+    pub history: History,
+    /// Revisions that this pod had seen and that Valkey has lost, each with the history that led to
+    /// it. They are to be put back.
+    pub lost: Vec<(Revision, Vec<Arc<HistoryEntry>>)>,
     /// The experiments whose definition has changed since they were last published.
     pub redefined: BTreeSet<ExperimentId>,
     /// Those whose evidence has.
@@ -127,7 +130,8 @@ impl Catalog {
             }
             Change::Evidence(id, Box::new(evidence))
         });
-        self.revisions.values().map(|it| Change::Revise(Box::new(it.whole()))).chain(evidence)
+        let revisions = self.revisions.values().map(|it| Change::Revise(Box::new(it.whole())));
+        revisions.chain(self.history.all().cloned().map(Change::History)).chain(evidence)
     }
 
     pub fn set_file(&mut self, file: Definitions, now: Time) {
@@ -169,17 +173,22 @@ impl Catalog {
         }
     }
 
-    /// Forgets all that is stored. Returns the revisions that it had.
-    pub(super) fn clear(&mut self, now: Time) -> Vec<Revision> {
+    /// Forgets all that is stored. Returns the revisions and the history that it had.
+    pub(super) fn clear(&mut self, now: Time) -> (Vec<Revision>, History) {
         self.redefined.extend(self.active.drain().map(|(id, _)| id));
         self.dormant.clear();
         let revisions = std::mem::take(&mut self.revisions).into_values().collect();
         self.file_ids().collect::<Vec<_>>().into_iter().for_each(|id| self.activate(id, now));
-        revisions
+        (revisions, std::mem::take(&mut self.history))
     }
 
     /// After starting over: notes which of the revisions `known` from before are missing.
-    pub(super) fn note_lost(&mut self, known: Vec<Revision>, is_same_fleet: bool, now: Time) {
+    pub(super) fn note_lost(
+        &mut self,
+        (known, history): (Vec<Revision>, History),
+        is_same_fleet: bool,
+        now: Time,
+    ) {
         // An old revision may be missing because its deletion has since been forgotten.
         let recent = known.into_iter().filter(|known| known.edited > now - LONGEST_OUTAGE);
         // A pod that had founded a fleet on an empty server adds to the real one, but changes nothing.
@@ -187,7 +196,10 @@ impl Catalog {
             Some(ours) => is_same_fleet && ours.edited < known.edited,
             None => true,
         });
-        self.lost.extend(lost);
+        self.lost.extend(lost.map(|revision| {
+            let entries = history.of(revision.id);
+            (revision, entries)
+        }));
     }
 
     /// Frees removed arms whose decisions have expired, and what is left of deleted experiments.

@@ -4,26 +4,37 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::catalog::{Catalog, Definitions};
+use super::comparison::Comparison;
 use super::import::Staged;
-use crate::bandit::{Edit, Experiment, ExperimentId, Generation, Invalid, Source, Time, limits};
+use crate::bandit::{
+    Edit, Evidence, Experiment, ExperimentId, Generation, Invalid, Source, Time, limits,
+};
 use crate::engine::error::Error;
-use crate::record::{Change, EvidenceId, Revision};
+use crate::record::{BY_FILE, Change, EvidenceId, Revision};
 use crate::require;
 use crate::store::{Spool, SpoolWriter};
 
 /// An edit to make. It is planned against the latest state, and anew if another gets in first.
+///
+/// `by` is the name that the history gives for it.
 pub enum Intent {
-    Create(Experiment),
+    Create {
+        experiment: Experiment,
+        by: String,
+    },
     Edit {
         name: String,
         edit: Edit,
+        by: String,
     },
     Delete {
         name: String,
+        by: String,
     },
     Import {
         staged: Staged,
         replace: bool,
+        by: String,
     },
     /// Stores the experiments of this pod's file, so that a pod without the file can take their
     /// reports, and so that one dropped from the file keeps its evidence.
@@ -50,13 +61,12 @@ impl Intent {
     ) -> Result<Option<Spool>, Error> {
         let mut plan = Plan { catalog, now, changes: SpoolWriter::new(folder), is_empty: true };
         match self {
-            Intent::Create(experiment) => plan.create(experiment)?,
-            Intent::Edit { name, edit } => plan.edit(name, edit)?,
-            Intent::Delete { name } => plan.delete(name)?,
-            Intent::Import { staged, replace } => plan.import(staged, *replace)?,
+            Intent::Create { experiment, by } => plan.create(experiment, by)?,
+            Intent::Edit { name, edit, by } => plan.edit(name, edit, by)?,
+            Intent::Delete { name, by } => plan.delete(name, by)?,
+            Intent::Import { staged, replace, by } => plan.import(staged, *replace, by)?,
             Intent::StoreFile(overwrite) => {
-                unstored(catalog, *overwrite, now)
-                    .try_for_each(|it| plan.store(Arc::unwrap_or_clone(it)))?;
+                unstored(catalog, *overwrite, now).try_for_each(|it| plan.store_from_file(it))?;
             }
             Intent::RestoreLost => plan.restore_lost()?,
         }
@@ -79,6 +89,21 @@ pub fn unstored(
     due.filter_map(move |id| catalog.defined(id, now).filter(|it| catalog.stored(id) != Some(it)))
 }
 
+/// The experiment as an operator's edit leaves it.
+pub fn edited(
+    current: &Experiment,
+    evidence: &Evidence,
+    edit: &Edit,
+    now: Time,
+) -> Result<Experiment, Error> {
+    let name = &current.name;
+    if edit.redefines() && current.source == Source::File {
+        return Err(from_file(name, "change it there"));
+    }
+    let next = edit.apply(current, evidence, now);
+    Ok(next.map_err(|cause| Invalid(format!("experiment {name:?}: {cause}")))?)
+}
+
 pub fn check_file(catalog: &Catalog, file: &Definitions) -> Result<(), Error> {
     check_room(catalog, file.keys().map(|name| ExperimentId::of(name)))
 }
@@ -98,29 +123,31 @@ struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    fn create(&mut self, experiment: &Experiment) -> Result<(), Error> {
+    fn create(&mut self, experiment: &Experiment, by: &str) -> Result<(), Error> {
         let (id, name) = (experiment.id(), &experiment.name);
         if self.catalog.get(id).is_some() {
             return Err(Error::Exists(format!("experiment {name:?} exists already")));
         }
         check_room(self.catalog, [id].into_iter())?;
+        self.note(name, by, Comparison::of(None, Some(experiment)))?;
         self.store(Experiment { generation: self.next_generation(id), ..experiment.clone() })
     }
 
-    fn edit(&mut self, name: &str, edit: &Edit) -> Result<(), Error> {
+    fn edit(&mut self, name: &str, edit: &Edit, by: &str) -> Result<(), Error> {
         let active = self.catalog.named(name)?;
         let id = active.id.experiment;
         let current =
             self.catalog.defined(id, self.now).ok_or_else(|| Error::no_experiment(name))?;
-        if edit.redefines() && current.source == Source::File {
-            return Err(from_file(name, "change it there"));
-        }
-        let edited = edit.apply(&current, active.evidence(), self.now);
-        let mut next = edited.map_err(|cause| Invalid(format!("experiment {name:?}: {cause}")))?;
+        let mut next = edited(&current, active.evidence(), edit, self.now)?;
         // A feed may send its list every second, whether or not it has changed.
-        if matches!(edit, Edit::SetArms(_)) && next == *current {
+        if next == *current {
             return Ok(());
         }
+        let mut comparison = Comparison::of(Some(&current), Some(&next));
+        if *edit == Edit::Reset {
+            comparison = comparison.led_by("reset its evidence");
+        }
+        self.note(name, by, comparison)?;
         // This pod's file may be older or newer than the others', so an edit does not spread it.
         if self.catalog.in_file(id).is_some()
             && let Some(stored) = self.catalog.stored(id)
@@ -131,15 +158,17 @@ impl Plan<'_> {
         self.store(next)
     }
 
-    fn delete(&mut self, name: &str) -> Result<(), Error> {
-        let id = self.catalog.named(name)?.id.experiment;
+    fn delete(&mut self, name: &str, by: &str) -> Result<(), Error> {
+        let experiment = &self.catalog.named(name)?.experiment;
+        let id = experiment.id();
         if self.catalog.in_file(id).is_some() {
             return Err(from_file(name, "take it out of the file first"));
         }
+        self.note(name, by, Comparison::of(Some(experiment), None))?;
         self.revise(id, self.next_generation(id), None)
     }
 
-    fn import(&mut self, staged: &mut Staged, replace: bool) -> Result<(), Error> {
+    fn import(&mut self, staged: &mut Staged, replace: bool, by: &str) -> Result<(), Error> {
         check_room(self.catalog, staged.experiments.iter().map(Experiment::id))?;
         for experiment in &staged.experiments {
             let (id, name, reward) =
@@ -154,12 +183,12 @@ impl Plan<'_> {
                     return Err(from_file(name, &format!("its reward there is not {reward}")));
                 }
             };
+            let generation = self.next_generation(id);
+            let next = Experiment { generation, source, ..experiment.clone() };
+            let comparison = Comparison::of(self.catalog.stored(id).map(Arc::as_ref), Some(&next));
+            self.note(name, by, comparison.led_by("imported it from a snapshot"))?;
             // The revisions come first, so that the old evidence is freed before the new is read.
-            self.store(Experiment {
-                generation: self.next_generation(id),
-                source,
-                ..experiment.clone()
-            })?;
+            self.store(next)?;
         }
         for change in staged.evidence.changes() {
             if let Change::Evidence(id, evidence) = change.map_err(Error::disk)? {
@@ -171,12 +200,25 @@ impl Plan<'_> {
     }
 
     fn restore_lost(&mut self) -> Result<(), Error> {
-        let catalog = self.catalog;
-        let is_missing = |lost: &&Revision| {
-            catalog.revision(lost.id).is_none_or(|ours| ours.edited < lost.edited)
-        };
-        let mut missing = catalog.lost.iter().filter(is_missing);
-        missing.try_for_each(|revision| self.push(&Change::Revise(Box::new(revision.whole()))))
+        for (lost, history) in &self.catalog.lost {
+            if self.catalog.revision(lost.id).is_none_or(|ours| ours.edited < lost.edited) {
+                self.push(&Change::Revise(Box::new(lost.whole())))?;
+                history.iter().try_for_each(|entry| self.push(&Change::History(entry.clone())))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn store_from_file(&mut self, experiment: Arc<Experiment>) -> Result<(), Error> {
+        let stored = self.catalog.stored(experiment.id()).map(Arc::as_ref);
+        self.note(&experiment.name, BY_FILE, Comparison::of(stored, Some(&experiment)))?;
+        self.store(Arc::unwrap_or_clone(experiment))
+    }
+
+    /// Adds to the history, in the same edit as the revision, so that neither is ever alone.
+    fn note(&mut self, name: &str, by: &str, comparison: Comparison) -> Result<(), Error> {
+        let entry = comparison.entry(name, by, self.next_edited(ExperimentId::of(name)));
+        entry.map_or(Ok(()), |entry| self.push(&Change::History(entry.into())))
     }
 
     fn store(&mut self, experiment: Experiment) -> Result<(), Error> {
@@ -192,13 +234,18 @@ impl Plan<'_> {
         let before = self.catalog.revision(id);
         let revision = Revision {
             id,
-            edited: before.map_or(self.now, |before| self.now.max(Time(before.edited.0 + 1))),
+            edited: self.next_edited(id),
             generation,
             experiment,
             newer_settings: before.map(|before| before.newer_settings.clone()).unwrap_or_default(),
         };
         let patch = before.map_or_else(|| revision.whole(), |before| revision.since(before));
         self.push(&Change::Revise(Box::new(patch)))
+    }
+
+    fn next_edited(&self, id: ExperimentId) -> Time {
+        let last = self.catalog.revision(id).map(|revision| revision.edited);
+        last.map_or(self.now, |last| self.now.max(Time(last.0 + 1)))
     }
 
     fn next_generation(&self, id: ExperimentId) -> Generation {

@@ -34,6 +34,7 @@ impl State {
             Change::Time(_) => {}
             Change::Events(events) => self.take_events(&events, now),
             Change::Revise(patch) => self.catalog.revise(*patch, now)?,
+            Change::History(entry) => self.catalog.history.add(entry),
             Change::Evidence(id, evidence) => self.catalog.set_evidence(id, *evidence),
             Change::Deltas(deltas) => deltas.into_iter().for_each(|it| self.add_stored(it, now)),
             Change::CollectGarbage => {

@@ -139,7 +139,8 @@ impl Editor {
         self.may_owe_edits = !catalog.overrides().is_empty();
         let local = catalog.overrides().first()?;
         let name = catalog.get(local.experiment).map(|active| active.experiment.name.clone());
-        Some(Intent::Edit { name: name.unwrap_or_default(), edit: local.edit().clone() })
+        let (edit, by) = (local.edit().clone(), "an operator".into());
+        Some(Intent::Edit { name: name.unwrap_or_default(), edit, by })
     }
 
     fn finish(
@@ -238,7 +239,7 @@ fn outage(backend: &Backend) -> Error {
 
 /// Makes an edit hold at this pod until Valkey is back. `None` if it is one that can wait.
 fn override_locally(mut intent: Intent, journal: &mut Journal) -> Option<Result<Reach, Error>> {
-    let Intent::Edit { name, edit } = &intent else { return None };
+    let Intent::Edit { name, edit, .. } = &intent else { return None };
     let local = Override::new(ExperimentId::of(name), edit)?;
     let catalog = &journal.state().catalog;
     if let Err(error) = intent.plan(catalog, journal.folder(), journal.now()) {

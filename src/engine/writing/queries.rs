@@ -1,14 +1,17 @@
 //! Copies out what operators ask to see. In a fleet a query first waits to catch up, if it can.
 
+use std::sync::Arc;
+
 use super::backend::Backend;
 use super::journal::Journal;
-use crate::bandit::Time;
+use crate::bandit::{ExperimentId, Time};
 use crate::engine::error::Error;
 use crate::engine::inbox::Query;
 use crate::engine::shared::Shared;
 use crate::engine::state::catalog::Catalog;
 use crate::engine::views::{Reading, Status, Summary};
 use crate::fleet::{Progress, Replica, Ticket};
+use crate::record::HistoryEntry;
 
 pub struct Queries {
     waiting: Vec<(Ticket, Query)>,
@@ -23,7 +26,7 @@ impl Queries {
     pub fn push(&mut self, query: Query, backend: &mut Backend) {
         let ticket = match query {
             Query::Read { fresh: false, .. } => Ticket::default(),
-            Query::List(_) | Query::Read { .. } => backend.catch_up(false),
+            Query::List(_) | Query::Read { .. } | Query::History(..) => backend.catch_up(false),
             Query::Status(_) => backend.catch_up(true),
         };
         self.waiting.push((ticket, query));
@@ -37,6 +40,7 @@ impl Queries {
             match query {
                 Query::List(reply) => drop(reply.send(Ok(list(catalog)))),
                 Query::Read { name, reply, .. } => drop(reply.send(read(&name, catalog, shared))),
+                Query::History(name, reply) => drop(reply.send(history(name, catalog))),
                 Query::Status(reply) => drop(reply.send(Ok(Status {
                     started: self.started,
                     experiments: catalog.all().len(),
@@ -56,6 +60,15 @@ fn list(catalog: &Catalog) -> Vec<Summary> {
         total: active.evidence().total(),
     });
     summaries.collect()
+}
+
+fn history(name: Option<String>, catalog: &Catalog) -> Result<Vec<Arc<HistoryEntry>>, Error> {
+    let Some(name) = name else { return Ok(catalog.history.latest()) };
+    let entries = catalog.history.of(ExperimentId::of(&name));
+    if entries.is_empty() {
+        catalog.named(&name)?;
+    }
+    Ok(entries)
 }
 
 fn read(name: &str, catalog: &Catalog, shared: &Shared) -> Result<Reading, Error> {

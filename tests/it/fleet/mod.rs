@@ -2,6 +2,7 @@
 
 mod faults;
 mod feeds;
+mod history;
 pub mod servers;
 mod setups;
 mod sharing;
