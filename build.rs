@@ -26,6 +26,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .field_attribute("ArmResult.lift_interval", NULL_IF_EMPTY)
         .field_attribute("SegmentArm.interval", NULL_IF_EMPTY)
         .field_attribute("SegmentArm.lift_interval", NULL_IF_EMPTY)
+        .field_attribute("MetricResult.interval", NULL_IF_EMPTY)
         .field_attribute("chunk", "#[serde(skip)]")
         .compile_fds(compiler.file_descriptor_set())?;
     compile_records()
@@ -50,13 +51,21 @@ fn compile_records() -> Result<(), Box<dyn Error>> {
         config =
             config.field_attribute(field, r#"#[serde(skip_serializing_if = "String::is_empty")]"#);
     }
-    config = config.field_attribute(
-        "Evidence.context",
-        r#"#[serde(skip_serializing_if = "Option::is_none")]"#,
-    );
+    for field in ["Evidence.context", "Evidence.measures"] {
+        config =
+            config.field_attribute(field, r#"#[serde(skip_serializing_if = "Option::is_none")]"#);
+    }
     let messages = ["Experiment", "Arm", "Pin", "Evidence", "ArmEvidence", "Notices", "Pair"];
     let context = ["ContextEvidence", "ValueSeries", "PairCounts", ".records.Label"];
-    for message in messages.into_iter().chain(context) {
+    let measures = [
+        "Measures",
+        "CohortEvidence",
+        "MetricEvidence",
+        "ComparedEvidence",
+        ".records.Side",
+        "Breach",
+    ];
+    for message in messages.into_iter().chain(context).chain(measures) {
         config = config
             .type_attribute(message, format!("{serde} #[serde(default, deny_unknown_fields)]"));
     }

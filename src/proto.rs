@@ -45,6 +45,9 @@ impl From<crate::bandit::Options> for Settings {
             weights: options.weights.unwrap_or_default(),
             half_life: options.half_life.map(String::from),
             floor: options.floor,
+            holdout: options.holdout,
+            metrics: options.metric.unwrap_or_default(),
+            guardrails: options.guardrail.unwrap_or_default(),
             payloads: options.payloads,
         }
     }

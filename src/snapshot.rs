@@ -35,13 +35,17 @@ pub fn write_entry(
     is_first: bool,
 ) {
     let names: HashMap<_, _> = experiment.arms().iter().map(|arm| (arm.id, &*arm.name)).collect();
-    let entry = Entry {
+    let mut entry = Entry {
         experiment: wire::Experiment {
             arms: experiment.arms().iter().map(arm_to_wire).collect(),
             ..record::experiment::to_wire(experiment, &Default::default())
         },
         evidence: record::evidence::to_wire(evidence, |id| names.get(&id).copied()),
     };
+    for stored in entry.evidence.measures.iter_mut().flat_map(|it| &mut it.metrics) {
+        let metric = experiment.settings().metrics.iter().find(|metric| metric.id.0 == stored.id);
+        stored.name = metric.map(|metric| metric.name.clone()).unwrap_or_default();
+    }
     json.extend(if is_first { "\n" } else { ",\n" }.bytes());
     let line = serde_json::to_string(&entry).expect("a snapshot holds only plain data");
     json.extend(words::visible(&line).bytes());
@@ -177,6 +181,10 @@ impl Entry {
         for total in totals.chain(experiment.history.values().copied()) {
             check_sum(&total, experiment.settings().reward)?;
         }
+        for (metric, values) in &evidence.measures.metrics {
+            check_sizes(&experiment, values)?;
+            values.arms.values().try_for_each(|arm| check_sum(&arm.total(), metric.kind()))?;
+        }
         Ok((experiment, evidence))
     }
 }
@@ -186,6 +194,9 @@ fn check_sizes(experiment: &Experiment, evidence: &Evidence) -> Result<(), Inval
     let arms = evidence.arms.values();
     let tallies =
         arms.flat_map(|arm| arm.cells.iter().map(|cell| &cell.tally).chain([&arm.pinned]));
+    let cohorts = evidence.measures.cohorts.values().flat_map(|cohort| &cohort.cells);
+    let tallies =
+        tallies.chain(cohorts.map(|it| &it.tally)).chain(evidence.measures.compared.values());
     let (mut count, mut size) = (0.0, 0.0);
     for tally in tallies.chain([&evidence.freed]).chain(experiment.history.values()) {
         count += (tally.decisions as f64).abs() + (tally.rewards as f64).abs();

@@ -50,6 +50,7 @@ pub fn brief(edit: &Edit) -> String {
         Edit::RemoveArms(arms) => format!("remove {}", some_of(arms)),
         Edit::SetArms(arms) => format!("set {}", plural(arms.len() as u64, "arm")),
         Edit::DisableArms(arms) => format!("disable {}", some_of(arms)),
+        Edit::Stop(arms) => format!("disable {}", plural(arms.len() as u64, "arm")),
         Edit::EnableArms(arms) => format!("enable {}", some_of(arms)),
         Edit::Pin(arm) => format!("pin {arm}"),
         Edit::Unpin => "unpin".into(),

@@ -1,6 +1,6 @@
 //! The answer to `Inspect`.
 
-use super::{plot, settings, verdict, warnings};
+use super::{measures, plot, settings, verdict, warnings};
 use crate::bandit::analysis::{Analysis, Lift};
 use crate::bandit::{Arm, ArmEvidence, Source, Tally, Time};
 use crate::engine::Reading;
@@ -28,7 +28,8 @@ pub fn answer(
         pin: experiment.pin.clone().map(|(arm, _)| arm),
         started_ms: experiment.started.0,
         now_ms: now.0,
-        arms: arms(reading, &analysis, &totals),
+        arms: arms(reading, &analysis, &totals, now),
+        gain: measures::gain(experiment, evidence, now),
         verdict: Some(verdict::in_words(experiment, evidence, &analysis, now)),
         changed_ms: analysis.certain_change().map(|at| at.0),
         has_odds: analysis.has_odds,
@@ -39,7 +40,13 @@ pub fn answer(
     }
 }
 
-fn arms(reading: &Reading, analysis: &Analysis, totals: &[Tally]) -> Vec<proto::ArmResult> {
+fn arms(
+    reading: &Reading,
+    analysis: &Analysis,
+    totals: &[Tally],
+    now: Time,
+) -> Vec<proto::ArmResult> {
+    let mut metrics = measures::metrics(&reading.experiment, &reading.evidence, now);
     let standings = &analysis.ranking.arms;
     let served = totals.iter().any(|total| total.decisions > 0);
     let traffic = |arm: usize| {
@@ -69,6 +76,7 @@ fn arms(reading: &Reading, analysis: &Analysis, totals: &[Tally]) -> Vec<proto::
             expected_loss: if analysis.has_means { standing.expected_loss } else { 0.0 },
             lift: lift.map(|lift| lift.estimate),
             lift_interval: lift.map(|lift| lift.interval.to_vec()).unwrap_or_default(),
+            metrics: std::mem::take(&mut metrics[index]),
             unreported: standing.estimate.shortfall.is_some(),
         }
     };

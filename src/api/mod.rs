@@ -19,6 +19,7 @@ mod error;
 mod flags;
 mod history;
 mod inspect;
+mod measures;
 mod plot;
 mod rpc;
 mod settings;

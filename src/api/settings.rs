@@ -32,6 +32,9 @@ impl TryFrom<proto::Settings> for Options {
             weights: given(settings.weights),
             half_life: parse("half_life", settings.half_life)?,
             floor: settings.floor,
+            holdout: settings.holdout,
+            metric: Some(settings.metrics).filter(|it| !it.is_empty()),
+            guardrail: Some(settings.guardrails).filter(|it| !it.is_empty()),
             payloads: settings.payloads,
         })
     }

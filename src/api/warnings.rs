@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::measures;
 use crate::bandit::analysis::Analysis;
 use crate::bandit::{Experiment, Notice, Policy, RewardKind, Source, Span, Tally, Time, limits};
 use crate::engine::Reading;
@@ -22,6 +23,8 @@ pub fn all(reading: &Reading, analysis: &Analysis, totals: &[Tally], now: Time) 
     }
     let warnings = [
         no_arms(&reading.experiment),
+        guardrail(&reading.experiment),
+        idle_guardrail(&reading.experiment),
         pinned(&reading.experiment),
         no_rewards(&total),
         unreported(&reading.experiment, analysis),
@@ -66,6 +69,32 @@ fn no_arms(experiment: &Experiment) -> Option<Warning> {
     let message = "Every arm is disabled, so every Choose fails.".into();
     let none = !experiment.arms().iter().any(|arm| experiment.is_enabled(arm));
     none.then(|| warning("no-arms", message, "To serve one", enable))
+}
+
+fn guardrail(experiment: &Experiment) -> Option<Warning> {
+    let stopped = measures::stopped(experiment);
+    let ((arm, breach), others) = stopped.split_first()?;
+    let mut message = measures::breach_in_words(experiment, arm, breach);
+    if !others.is_empty() {
+        let names: Vec<String> = others.iter().map(|(arm, _)| arm.name.clone()).collect();
+        message += &format!(" Guardrails have also disabled {}.", some_of(&names));
+    }
+    let enable = command("arm enable", &[&experiment.name, &arm.name], "");
+    Some(warning("guardrail", message, "To serve it all the same", enable))
+}
+
+fn idle_guardrail(experiment: &Experiment) -> Option<Warning> {
+    let (first, settings) = (&experiment.arms()[0], experiment.settings());
+    settings.guardrails.first()?;
+    let message =
+        |state| format!("{} {state}, so the guardrails have nothing to compare with.", first.name);
+    if !experiment.is_enabled(first) {
+        let enable = command("arm enable", &[&experiment.name, &first.name], "");
+        return Some(warning("guardrail-idle", message("is disabled"), "To guard again", enable));
+    }
+    let is_unserved = settings.policy == Policy::Split && first.weight + settings.floor == 0.0;
+    let advice = "To guard again, give it a weight";
+    is_unserved.then(|| without_command("guardrail-idle", message("has a weight of 0"), advice))
 }
 
 fn pinned(experiment: &Experiment) -> Option<Warning> {

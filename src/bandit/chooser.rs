@@ -7,9 +7,10 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::context::Context;
+use super::control::Controls;
 use super::policy::{FittedModel, Rule};
 use super::sampling::{Among, Generator, Scores, position};
-use super::{Assignment, Experiment};
+use super::{Assignment, Experiment, Strata};
 
 /// How several slots are filled (Komiyama, Honda and Nakagawa 2015).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
@@ -47,10 +48,11 @@ impl Request<'_> {
     };
 }
 
-/// Why an arm was served. Only the policy's decisions are trials.
+/// Why an arm was served. A pinned decision is no trial.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cohort {
     Policy,
+    Holdout,
     Pinned,
 }
 
@@ -59,6 +61,13 @@ pub enum Cohort {
 pub struct Pick {
     pub arm: usize,
     pub cohort: Cohort,
+    pub strata: Strata,
+}
+
+impl Pick {
+    fn new(arm: usize, cohort: Cohort) -> Pick {
+        Pick { arm, cohort, strata: Strata::default() }
+    }
 }
 
 /// Memory that one decision leaves to the next, so that none allocates.
@@ -81,6 +90,7 @@ pub struct Chooser {
     floor: f64,
     /// The pinned arm, unless it is disabled.
     pin: Option<usize>,
+    pub(super) controls: Option<Box<Controls>>,
 }
 
 impl Chooser {
@@ -94,6 +104,7 @@ impl Chooser {
             means: vec![0.0; arms.len()],
             enabled: (!experiment.disabled.is_empty()).then(|| enabled.collect()),
             floor: experiment.settings().floor,
+            controls: Controls::new(experiment).map(Box::new),
         }
     }
 
@@ -104,6 +115,17 @@ impl Chooser {
     /// The pinned arm, if a call with these eligible arms is given it.
     pub fn pin(&self, eligible: Among) -> Option<usize> {
         self.pin.filter(|pin| eligible.is_none_or(|arms| arms.binary_search(pin).is_ok()))
+    }
+
+    /// The chance that a call is held out, if it may have the first arm and no pin overrides that.
+    fn holdout(&self) -> f64 {
+        self.controls.as_ref().map_or(0.0, |controls| controls.holdout())
+    }
+
+    /// In the rest of those calls, the chance that a guardrail serves the first arm in the place of
+    /// `arm`. In a ranking it does so in only one slot, which is drawn at random.
+    pub(super) fn control_share(&self, arm: usize) -> f64 {
+        self.controls.as_ref().map_or(0.0, |controls| controls.control_share(arm))
     }
 
     /// Picks distinct arms, best first: as many as there are slots, or all that are eligible.
@@ -119,19 +141,30 @@ impl Chooser {
         let among = request.eligible.or(self.enabled.as_deref());
         let pin = self.pin(request.eligible);
         scratch.picks.clear();
+        let count = among.map_or(self.means.len(), <[_]>::len);
+        let has_first_arm = || pin.is_none() && count > 0 && position(among, 0) == 0;
+        let controls = self.controls.as_deref().filter(|_| has_first_arm());
+        if let Some(controls) = controls.filter(|it| it.holds_out(request.unit, rng)) {
+            let arms = (0..count.min(request.slots)).map(|index| position(among, index));
+            scratch.picks.extend(arms.map(|arm| controls.held_out(arm)));
+            return &scratch.picks;
+        }
         if let Some(arm) = pin {
-            scratch.picks.push(Pick { arm, cohort: Cohort::Pinned });
+            scratch.picks.push(Pick::new(arm, Cohort::Pinned));
         } else if let (Rule::Split(split), Some(unit)) = (&self.rule, request.unit) {
             let arm = split.assign(unit, among, self.floor);
-            scratch.picks.push(Pick { arm, cohort: Cohort::Policy });
+            scratch.picks.push(Pick::new(arm, Cohort::Policy));
         }
         if scratch.picks.len() < request.slots {
             self.rank(request, among, waiting, rng, scratch);
             let first = scratch.picks.first().map(|pick| pick.arm);
             let arms = scratch.ranking.iter().map(|&index| position(among, index));
             let rest = arms.filter(|arm| Some(*arm) != first);
-            scratch.picks.extend(rest.map(|arm| Pick { arm, cohort: Cohort::Policy }));
+            scratch.picks.extend(rest.map(|arm| Pick::new(arm, Cohort::Policy)));
             scratch.picks.truncate(request.slots);
+        }
+        if let Some(controls) = controls {
+            controls.draw(&mut scratch.picks, among, count, rng);
         }
         &scratch.picks
     }

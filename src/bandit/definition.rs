@@ -135,6 +135,31 @@ impl Definition {
         self.checked()
     }
 
+    /// Refuses to go on from `before` without the arm that a holdout or a guardrail measures by.
+    pub fn check_keeps_first_arm(&self, before: &Definition) -> Result<(), Invalid> {
+        let first = &before.arms[0];
+        require!(
+            !self.goes_on_measuring(before) || self.arms.iter().any(|arm| arm.id == first.id),
+            "{:?} is the first arm, which its {} by; keep that arm, or turn that off first",
+            first.name,
+            if self.settings.holdout > 0.0 { "holdout measures" } else { "guardrails measure" }
+        );
+        Ok(())
+    }
+
+    /// Moves the first arm of `before` to the front, if a holdout or a guardrail measures by it.
+    pub(super) fn with_first_arm_of(mut self, before: &Definition) -> Definition {
+        let position = self.arms.iter().position(|arm| arm.id == before.arms[0].id);
+        if let Some(position) = position.filter(|_| self.goes_on_measuring(before)) {
+            self.arms[..=position].rotate_right(1);
+        }
+        self
+    }
+
+    fn goes_on_measuring(&self, before: &Definition) -> bool {
+        self.settings.needs_first_arm() && before.settings.needs_first_arm()
+    }
+
     fn mean_weight(&self) -> f64 {
         let total: f64 = self.arms.iter().map(|arm| arm.weight).sum();
         if self.arms.is_empty() { 1.0 } else { total / self.arms.len() as f64 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Evidence, Experiment, History, Invalid, ListedArm, Options, Time};
+use super::{Breach, Evidence, Experiment, History, Invalid, ListedArm, Options, Time};
 use crate::require;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -17,6 +17,8 @@ pub enum Edit {
     SetArms(Vec<ListedArm>),
     DisableArms(Vec<String>),
     EnableArms(Vec<String>),
+    /// Disables arms for a guardrail, and keeps the reason.
+    Stop(BTreeMap<String, Breach>),
     Pin(String),
     Unpin,
     /// Forgets all evidence and history.
@@ -79,6 +81,10 @@ impl Edit {
                     next.disabled.remove(arm);
                 }
             }
+            Edit::Stop(breaches) => {
+                next.disabled.extend(breaches.keys().cloned());
+                next.breaches.extend(breaches.clone());
+            }
             Edit::Pin(arm) => {
                 next.definition.check_known(&[arm])?;
                 require!(!next.disabled.contains(arm), "arm {arm:?} is disabled; enable it first");
@@ -90,6 +96,8 @@ impl Edit {
                 next.generation = next.generation.next(now);
                 next.started = now;
                 next.history.clear();
+                next.breaches.clear();
+                next.metrics_since.clear();
             }
             Edit::WarmStart(history) => {
                 next.definition.check_known(&history.keys().collect::<Vec<_>>())?;
@@ -101,6 +109,8 @@ impl Edit {
                 next.history.retain(|_, tally| !tally.is_empty());
             }
         }
+        next.definition.check_keeps_first_arm(&experiment.definition)?;
+        next.note_new_metrics(experiment.settings(), now);
         if next.allocation() != experiment.allocation() {
             next.reallocated = now;
         }
@@ -113,5 +123,6 @@ fn forget_removed_arms(experiment: &mut Experiment) {
         experiment.definition.arms().iter().map(|arm| &arm.name).collect();
     experiment.pin.take_if(|(arm, _)| !names.contains(arm));
     experiment.disabled.retain(|arm| names.contains(arm));
+    experiment.breaches.retain(|arm, _| names.contains(arm));
     experiment.history.retain(|arm, _| names.contains(arm));
 }

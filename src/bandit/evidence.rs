@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::context::{ContextEvidence, ContextKey};
 use super::{
-    ArmEvidence, ArmId, Cell, LagBin, Magnitude, MergeCorrection, Reward, RewardKind, Tally, Time,
+    ArmEvidence, ArmId, Cell, LagBin, Magnitude, MeasureKey, Measures, MergeCorrection, Reward,
+    RewardKind, Tally, Time,
 };
 
 /// Where in the evidence a [`Tally`] is added.
@@ -18,6 +19,8 @@ pub enum CellKey {
     Lag(LagBin),
     /// Something worth telling an operator happened `decisions` times.
     Notice(Notice),
+    /// Of the holdout, a metric or a guardrail.
+    Measure(MeasureKey),
     /// Trials that are also counted under [`CellKey::Trial`], by their context.
     Context(ContextKey),
 }
@@ -32,12 +35,20 @@ impl CellKey {
     pub fn time_mut(&mut self) -> Option<&mut Time> {
         match self {
             CellKey::Trial { at, .. } | CellKey::Context(ContextKey::Value { at, .. }) => Some(at),
+            CellKey::Measure(key) => key.time_mut(),
             _ => None,
         }
     }
 
+    /// Whether it counts how long rewards took, and not what they were.
+    pub fn is_lag(&self) -> bool {
+        matches!(self, CellKey::Lag(_) | CellKey::Measure(MeasureKey::Lag { .. }))
+    }
+
     fn with_magnitude(mut self, of_reward: Magnitude) -> CellKey {
-        if let CellKey::Trial { magnitude, .. } = &mut self {
+        if let CellKey::Trial { magnitude, .. }
+        | CellKey::Measure(MeasureKey::Trial { magnitude, .. }) = &mut self
+        {
             *magnitude = of_reward;
         }
         self
@@ -90,6 +101,7 @@ pub struct Evidence {
     pub lags: BTreeMap<LagBin, u64>,
     pub notices: BTreeMap<Notice, Notices>,
     pub context: ContextEvidence,
+    pub measures: Measures,
     /// Unlike the rest, this depends on when the buckets merged, and does not add.
     pub merge_correction: MergeCorrection,
 }
@@ -103,6 +115,7 @@ impl Evidence {
                 arm.add(Cell { start, slot, magnitude, tally: *tally });
             }
             CellKey::Pinned { arm } => self.active_arm(arm, now).pinned += tally,
+            CellKey::Measure(key) => self.measures.add(key, tally, now),
             CellKey::Lag(bin) => {
                 let count = self.lags.entry(bin).or_default();
                 *count = count.saturating_add_signed(tally.rewards);
@@ -120,6 +133,7 @@ impl Evidence {
 
     /// Merges the buckets that are old enough. Afterwards no two cells of an arm have one key.
     pub fn age(&mut self, kind: RewardKind, now: Time) {
+        self.measures.age(now);
         self.merge_correction.note_merges(&self.arms, kind, now);
         for arm in self.arms.values_mut() {
             arm.age(now);
@@ -137,10 +151,13 @@ impl Evidence {
 
     /// Frees the arms that `keep` turns down. Only their totals stay.
     pub fn retain_arms(&mut self, keep: impl Fn(ArmId, &ArmEvidence) -> bool) {
-        for (_, arm) in self.arms.extract_if(.., |id, arm| !keep(*id, arm)) {
+        let mut freed = Vec::new();
+        for (id, arm) in self.arms.extract_if(.., |id, arm| !keep(*id, arm)) {
+            freed.push(id);
             self.freed += &arm.total();
         }
         self.context.retain_arms(|arm| self.arms.contains_key(&arm));
+        self.measures.free_arms(&freed, self.arms.keys().copied());
         self.merge_correction
             .pairs
             .retain(|(a, b), _| self.arms.contains_key(a) && self.arms.contains_key(b));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher24;
 
-use super::{Arm, Definition, Invalid, Settings, Tally, Time};
+use super::{Arm, Breach, Definition, Invalid, MetricId, Settings, Tally, Time};
 
 /// A hash of an experiment's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,6 +66,10 @@ pub struct Experiment {
     pub disabled: BTreeSet<String>,
     /// Trials from before the experiment, by arm. `decisions` is their number.
     pub history: BTreeMap<String, Tally>,
+    /// Why a guardrail disabled an arm, by the arm. It stays if an operator enables the arm again.
+    pub breaches: BTreeMap<String, Breach>,
+    /// When each metric was added, if that was after the start.
+    pub metrics_since: BTreeMap<MetricId, Time>,
 }
 
 impl Experiment {
@@ -81,6 +85,8 @@ impl Experiment {
             pin: None,
             disabled: BTreeSet::new(),
             history: BTreeMap::new(),
+            breaches: BTreeMap::new(),
+            metrics_since: BTreeMap::new(),
         })
     }
 
@@ -100,11 +106,28 @@ impl Experiment {
         !self.disabled.contains(&arm.name)
     }
 
+    /// Whether a guardrail may disable the arm. Each is disabled only once, and never the first.
+    pub fn is_guarded(&self, arm: &Arm) -> bool {
+        let first = &self.arms()[0];
+        arm.id != first.id
+            && self.is_enabled(arm)
+            && self.is_enabled(first)
+            && !self.breaches.contains_key(&arm.name)
+    }
+
+    /// Notes which metrics are new since `before`, and forgets those that are gone.
+    pub(super) fn note_new_metrics(&mut self, before: &Settings, now: Time) {
+        let metrics = &self.definition.settings().metrics;
+        self.metrics_since.retain(|id, _| metrics.iter().any(|metric| metric.id == *id));
+        let new = metrics.iter().filter(|metric| !before.metrics.contains(metric));
+        self.metrics_since.extend(new.map(|metric| (metric.id, now)));
+    }
+
     /// All that decides the arms' shares under `split`.
     pub(super) fn allocation(&self) -> impl PartialEq + use<> {
         let enabled = self.arms().iter().filter(|arm| self.is_enabled(arm));
         let weights: Vec<_> = enabled.map(|arm| (arm.id, arm.weight)).collect();
-        (self.settings().policy, self.settings().floor, weights)
+        (self.settings().policy, self.settings().floor, self.settings().holdout, weights)
     }
 
     /// Takes the definition that a file gives. The pin and the disabled arms stay.
@@ -113,7 +136,9 @@ impl Experiment {
         if definition.settings().reward != self.settings().reward {
             self.history.clear();
         }
-        self.definition = definition.clone();
+        let definition = definition.clone().with_first_arm_of(&self.definition);
+        let before = std::mem::replace(&mut self.definition, definition);
+        self.note_new_metrics(before.settings(), now);
         self.source = Source::File;
         if self.allocation() != allocation {
             self.reallocated = now;

@@ -6,6 +6,7 @@
 use foldhash::HashMap;
 
 use super::fit::FitInput;
+use super::guardrail::Watch;
 use super::pace::Pace;
 use super::policy::FittedModel;
 use super::{ArmId, Cell, CellKey, Chooser, Evidence, Experiment, Tally, Time};
@@ -21,6 +22,7 @@ pub struct Learner {
     chooser: Chooser,
     /// The arms that the chooser is behind on. One may be there several times.
     changed: Vec<usize>,
+    watch: Option<Box<Watch>>,
 }
 
 impl Learner {
@@ -30,7 +32,11 @@ impl Learner {
         let mut chooser = Chooser::new(experiment);
         (0..arms.len()).for_each(|arm| chooser.learn(arm, &fitted));
         let positions = arms.iter().map(|arm| arm.id).zip(0..).collect();
-        Learner { input, positions, evidence, fitted, pace, chooser, changed: Vec::new() }
+        let (changed, watch) = (Vec::new(), Watch::new(experiment).map(Box::new));
+        let mut learner =
+            Learner { input, positions, evidence, fitted, pace, chooser, changed, watch };
+        learner.judge_guardrails();
+        learner
     }
 
     pub fn add(&mut self, key: CellKey, tally: &Tally, now: Time) {
@@ -49,12 +55,18 @@ impl Learner {
         for arm in self.changed.drain(..) {
             self.chooser.learn(arm, &self.fitted);
         }
+        self.judge_guardrails();
         &self.chooser
     }
 
     /// The chooser as the last [`Learner::refresh`] left it.
     pub fn chooser(&self) -> &Chooser {
         &self.chooser
+    }
+
+    /// Whether the last [`Learner::refresh`] found an arm that a guardrail is to disable.
+    pub fn has_breach(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.has_breach())
     }
 
     pub fn evidence(&self) -> &Evidence {
@@ -65,7 +77,16 @@ impl Learner {
         self.evidence
     }
 
+    fn judge_guardrails(&mut self) {
+        if let (Some(watch), Some(controls)) = (&mut self.watch, &mut self.chooser.controls) {
+            watch.refresh(&self.evidence.measures, |arm, is| controls.set_resolved(arm, is));
+        }
+    }
+
     fn follow(&mut self, key: CellKey, tally: &Tally) {
+        if let (CellKey::Measure(key), Some(watch)) = (key, &mut self.watch) {
+            watch.follow(key);
+        }
         let CellKey::Trial { arm, slot, at, magnitude } = key else { return };
         let Some(&arm) = self.positions.get(&arm) else { return };
         let is_surprise = self.fitted.add(arm, &Cell { start: at, slot, magnitude, tally: *tally });

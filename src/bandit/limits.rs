@@ -8,6 +8,7 @@ pub const ARMS: usize = 10_000;
 pub const COMPARED_ARMS: usize = 32;
 pub const SLOTS: usize = 100;
 pub const ATTRIBUTES: usize = 16;
+pub const METRICS: usize = 8;
 pub const BATCH: usize = 1_000;
 pub const NAME_BYTES: usize = 128;
 pub const PAYLOAD_BYTES: usize = 4096;

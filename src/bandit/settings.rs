@@ -7,7 +7,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use super::context::Attributes;
-use super::{Invalid, Reward, RewardKind, limits};
+use super::{Guardrail, Invalid, Metric, MetricId, Reward, RewardKind, limits, metric, share};
 use crate::require;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
@@ -162,7 +162,8 @@ pub struct Options {
     #[arg(long, value_name = "ALPHA,BETA", value_delimiter = ',', allow_hyphen_values = true)]
     pub prior: Option<Vec<f64>>,
     /// For epsilon-greedy: the share of decisions that explore [default: 0.1]
-    #[arg(long, allow_negative_numbers = true)]
+    #[arg(long, allow_hyphen_values = true, value_parser = share::parse)]
+    #[serde(default, deserialize_with = "share::deserialize")]
     pub epsilon: Option<f64>,
     /// For ucb: the width of the bound [default: 1.414]
     #[arg(long, value_name = "C", allow_negative_numbers = true)]
@@ -176,8 +177,24 @@ pub struct Options {
     #[serde(alias = "half-life")]
     pub half_life: Option<Span>,
     /// The least share of decisions that each arm gets [default: 0]
-    #[arg(long, value_name = "SHARE", allow_negative_numbers = true)]
+    #[arg(long, value_name = "SHARE", allow_hyphen_values = true, value_parser = share::parse)]
+    #[serde(default, deserialize_with = "share::deserialize")]
     pub floor: Option<f64>,
+    /// The share of decisions, or of units, that always gets the first arm, which shows what the
+    /// policy earns [default: 0]
+    #[arg(long, value_name = "SHARE", allow_hyphen_values = true, value_parser = share::parse)]
+    #[serde(default, deserialize_with = "share::deserialize")]
+    pub holdout: Option<f64>,
+    /// Another measure and its kind of reward, such as refund=conversion. May be repeated;
+    /// NAME=off removes one
+    #[arg(long, value_name = "NAME=KIND", value_delimiter = ',')]
+    #[serde(default, alias = "metrics", deserialize_with = "metric::deserialize")]
+    pub metric: Option<Vec<String>>,
+    /// Disable an arm that is proven to move a metric too far from the first arm's, such as
+    /// 'refund<=+10%' or 'spend>=-5%'. May be repeated; NAME=off removes one
+    #[arg(long, value_name = "BOUND", value_delimiter = ',')]
+    #[serde(default, alias = "guardrails", deserialize_with = "metric::deserialize")]
+    pub guardrail: Option<Vec<String>>,
     /// Text to return with an arm, by its name.
     #[arg(skip)]
     #[serde(default)]
@@ -201,6 +218,9 @@ pub struct Settings {
     pub ucb_c: f64,
     pub half_life: Option<Duration>,
     pub floor: f64,
+    pub holdout: f64,
+    pub metrics: Vec<Metric>,
+    pub guardrails: Vec<Guardrail>,
     /// Whether someone gave the arms their weights.
     pub weights_given: bool,
 }
@@ -221,6 +241,9 @@ impl Default for Settings {
             ucb_c: std::f64::consts::SQRT_2,
             half_life: None,
             floor: 0.0,
+            holdout: 0.0,
+            metrics: Vec::new(),
+            guardrails: Vec::new(),
             weights_given: false,
         }
     }
@@ -238,6 +261,9 @@ impl Settings {
         };
         let half_life = options.half_life.map(|span| span.0).or(self.half_life);
         let reward = options.reward.unwrap_or(self.reward);
+        let [metrics, guardrails] =
+            [&options.metric, &options.guardrail].map(|it| it.as_deref().unwrap_or_default());
+        let metrics = metric::change_metrics(&self.metrics, metrics)?;
         let settings = Settings {
             policy: options.policy.unwrap_or(self.policy),
             reward,
@@ -255,6 +281,9 @@ impl Settings {
             ucb_c: options.ucb_c.unwrap_or(self.ucb_c),
             half_life: half_life.filter(|span| !span.is_zero()),
             floor: options.floor.unwrap_or(self.floor),
+            holdout: options.holdout.unwrap_or(self.holdout),
+            guardrails: metric::change_guardrails(&self.guardrails, guardrails, &metrics)?,
+            metrics,
             weights_given: self.weights_given || options.weights.is_some(),
         };
         settings.check()?;
@@ -264,6 +293,15 @@ impl Settings {
     /// What a reward is multiplied by so that larger is better.
     pub fn sign(&self) -> f64 {
         if self.minimize { -1.0 } else { 1.0 }
+    }
+
+    pub fn metric(&self, name: &str) -> Option<MetricId> {
+        self.metrics.iter().find(|metric| metric.name == name).map(|metric| metric.id)
+    }
+
+    /// Whether anything is measured against the first arm's own random share of the traffic.
+    pub fn needs_first_arm(&self) -> bool {
+        self.holdout > 0.0 || !self.guardrails.is_empty()
     }
 
     /// The options that give these settings.
@@ -282,6 +320,9 @@ impl Settings {
             ucb_c: Some(self.ucb_c),
             half_life: self.half_life.map(Span),
             floor: Some(self.floor),
+            holdout: Some(self.holdout),
+            metric: metric::texts(&self.metrics),
+            guardrail: metric::texts(&self.guardrails),
             ..Options::default()
         }
     }
@@ -299,6 +340,11 @@ impl Settings {
         check_number("epsilon", self.epsilon, 0.0, 1.0)?;
         check_number("ucb_c", self.ucb_c, 0.0, 1000.0)?;
         check_number("floor", self.floor, 0.0, 1.0)?;
+        require!(
+            (0.0..1.0).contains(&self.holdout),
+            "holdout is {:?}; it must be a share below 1, such as 0.05 or 5%",
+            self.holdout
+        );
         require!(
             self.context.is_empty() || matches!(self.policy, Policy::Auto | Policy::Split),
             "context is for the policies auto and split; {} does not use it",

@@ -15,6 +15,6 @@ pub fn further_order(mut bytes: &[u8]) -> anyhow::Result<Vec<(Vec<u8>, Tally)>> 
         return Ok(deltas(any).map(|(_, tally)| (bytes.to_vec(), tally)).collect());
     };
     // Only a decision's first order is timed.
-    let deltas = deltas(key).filter(|_| !matches!(key, CellKey::Lag(_)));
+    let deltas = deltas(key).filter(|_| !key.is_lag());
     Ok(deltas.map(|(key, tally)| (Address { evidence, key }.to_bytes(), tally)).collect())
 }

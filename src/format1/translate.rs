@@ -106,6 +106,8 @@ fn experiment(old: old::Experiment, now: Time) -> wire::Experiment {
     });
     let arm = |old::Arm { name, payload, weight }| wire::Arm { name, payload, weight };
     wire::Experiment {
+        breaches: Default::default(),
+        metrics_since: Default::default(),
         name: old.name,
         weights_given: old.arms.iter().any(|arm| arm.weight != 1.0),
         arms: old.arms.into_iter().map(arm).collect(),
@@ -154,6 +156,7 @@ fn evidence(old: old::Evidence) -> wire::Evidence {
     let notices =
         |old::Notices { notice, count, last }| wire::Notices { notice: notice as i32, count, last };
     wire::Evidence {
+        measures: None,
         context: None,
         freed: None,
         arms: old.arms.into_iter().map(arm).collect(),
@@ -224,6 +227,7 @@ fn token(ticket: old::Ticket) -> DecisionToken {
         arm: ArmId(ticket.arm),
         slot: ticket.slot,
         cohort: if ticket.pinned { Cohort::Pinned } else { Cohort::Policy },
+        strata: Default::default(),
         issued: Time(ticket.issued),
         deadline: Time(ticket.deadline),
         serial: Serial { issuer: ticket.issuer, number: ticket.number },

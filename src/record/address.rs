@@ -5,8 +5,8 @@ use std::time::Duration;
 use prost::Message;
 
 use super::check::{self, unreadable};
-use super::context;
 use super::wire::{self, address::Cell};
+use super::{context, measures};
 use crate::bandit::{
     ArmId, Bucket, CellKey, ExperimentId, Generation, Invalid, LagBin, Notice, RewardKind, Tally,
     Time,
@@ -68,6 +68,7 @@ impl Address {
             CellKey::Lag(bin) => Cell::LagBin(bin.0.into()),
             CellKey::Notice(notice) => Cell::Notice(notice_to_wire(notice)),
             CellKey::Context(key) => context::key_to_wire(key),
+            CellKey::Measure(key) => Cell::Measure(measures::key_to_wire(key)),
         };
         wire::Address {
             experiment: self.evidence.experiment.0,
@@ -91,6 +92,7 @@ impl Address {
             Cell::Value(value) => CellKey::Context(context::value_from_wire(value)?),
             Cell::ValuePair(pair) => CellKey::Context(context::pair_from_wire(pair)?),
             Cell::Label(label) => CellKey::Context(context::label_from_wire(label)?),
+            Cell::Measure(key) => CellKey::Measure(measures::key_from_wire(key)?),
         };
         let evidence = EvidenceId::from_wire(record.experiment, record.generation, record.reward)?;
         Ok(Address { evidence, key })

@@ -173,13 +173,13 @@ impl Report {
     /// A sighting adds its decision. A reward adds itself and, if it is the first of a trial, how
     /// long it took.
     pub fn deltas(&self) -> impl Iterator<Item = Delta> + use<> {
-        let Address { evidence, key } = self.token.address();
+        let evidence = self.token.evidence;
         let is_first = self.earlier.is_none() && !self.is_refund() && !self.is_silence();
-        let is_timed = is_first && self.token.cohort == Cohort::Policy;
+        let is_timed = is_first && self.token.cohort != Cohort::Pinned;
         let lag = CellKey::Lag(LagBin::of(self.received.since(self.token.issued)));
         let Report { value, earlier, .. } = *self;
         let reward = (!self.is_sighting).then(|| {
-            let keys = [key].into_iter().chain(self.token.value_keys());
+            let keys = self.token.reward_keys(None);
             keys.flat_map(move |key| reward_deltas(key, evidence.reward, value, earlier))
                 .chain(is_timed.then(|| (lag, Tally::of_reward(0.0))))
                 .map(move |(key, tally)| (Address { evidence, key }, tally))

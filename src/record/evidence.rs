@@ -4,7 +4,7 @@ use twofloat::TwoFloat;
 
 use super::address::{lag_from_wire, notice_from_wire, notice_to_wire};
 use super::check::{self, each, unreadable};
-use super::{context, wire};
+use super::{context, measures, wire};
 use crate::bandit::{
     ArmEvidence, ArmId, Cell, Comparison, Evidence, Invalid, MergeCorrection, Notices, Tally,
 };
@@ -40,6 +40,7 @@ pub fn to_wire<'a>(
         lags: evidence.lags.iter().map(|(bin, count)| (bin.0.into(), *count)).collect(),
         notices: notices.collect(),
         context: context::to_wire(&evidence.context),
+        measures: measures::to_wire(&evidence.measures, &name_of),
         pairs_since: correction.since.0,
         pairs_closed: correction.closed.iter().map(|start| start.0).collect(),
         pairs: pairs.collect(),
@@ -62,6 +63,7 @@ pub fn from_wire(record: wire::Evidence) -> Result<Evidence, Invalid> {
         lags: each(record.lags, |(bin, count)| Ok((lag_from_wire(bin)?, count)))?,
         notices: each(record.notices, notices)?,
         context: context::from_wire(record.context.unwrap_or_default())?,
+        measures: measures::from_wire(record.measures.unwrap_or_default())?,
         merge_correction: MergeCorrection {
             since: check::time(record.pairs_since)?,
             closed: each(record.pairs_closed, check::time)?,
@@ -80,19 +82,23 @@ fn arm_from_wire(record: wire::ArmEvidence) -> Result<(ArmId, ArmEvidence), Inva
     // Cells are most of a pod's memory, so their list gets no room to spare.
     let mut cells = Vec::with_capacity(record.cells.len());
     for cell in record.cells {
-        cells.push(Cell {
-            start: check::time(cell.start)?,
-            slot: check::slot(cell.slot)?,
-            magnitude: check::magnitude(cell.magnitude)?,
-            tally: tally_from_wire(cell.tally.unwrap_or_default())?,
-        });
+        cells.push(cell_from_wire(cell)?);
     }
     cells.sort_by_key(Cell::order);
     let pinned = tally_from_wire(record.pinned.unwrap_or_default())?;
     Ok((id, ArmEvidence { cells, pinned, last_active: check::time(record.last_active)? }))
 }
 
-fn cell_to_wire(cell: &Cell) -> wire::Cell {
+pub(super) fn cell_from_wire(cell: wire::Cell) -> Result<Cell, Invalid> {
+    Ok(Cell {
+        start: check::time(cell.start)?,
+        slot: check::slot(cell.slot)?,
+        magnitude: check::magnitude(cell.magnitude)?,
+        tally: tally_from_wire(cell.tally.unwrap_or_default())?,
+    })
+}
+
+pub(super) fn cell_to_wire(cell: &Cell) -> wire::Cell {
     wire::Cell {
         start: cell.start.0,
         slot: cell.slot.into(),

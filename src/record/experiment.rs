@@ -10,8 +10,11 @@ use serde_json::Value;
 
 use super::check::{self, each, unreadable};
 use super::evidence::{tally_from_wire, tally_to_wire};
+use super::measures::{breach_from_wire, breach_to_wire};
 use super::wire;
-use crate::bandit::{Arm, ArmId, Definition, Experiment, Invalid, Options, Settings, Source};
+use crate::bandit::{
+    Arm, ArmId, Definition, Experiment, Invalid, MetricId, Options, Settings, Source,
+};
 
 /// Settings as JSON values, by key.
 pub type SettingsJson = BTreeMap<String, Value>;
@@ -22,6 +25,7 @@ pub fn to_wire(experiment: &Experiment, newer: &SettingsJson) -> wire::Experimen
     settings.remove("payloads");
     settings.extend(newer.clone());
     let history = experiment.history.iter();
+    let breaches = experiment.breaches.iter();
     wire::Experiment {
         name: experiment.name.clone(),
         arms: Vec::new(),
@@ -33,6 +37,8 @@ pub fn to_wire(experiment: &Experiment, newer: &SettingsJson) -> wire::Experimen
         pin: experiment.pin.clone().map(|(arm, since)| wire::Pin { arm, since: since.0 }),
         disabled: experiment.disabled.iter().cloned().collect(),
         history: history.map(|(arm, tally)| (arm.clone(), tally_to_wire(tally))).collect(),
+        breaches: breaches.map(|(arm, breach)| (arm.clone(), breach_to_wire(breach))).collect(),
+        metrics_since: experiment.metrics_since.iter().map(|(id, since)| (id.0, since.0)).collect(),
     }
 }
 
@@ -59,6 +65,8 @@ pub fn from_wire(
         pin: record.pin.map(pin).transpose()?,
         disabled: record.disabled.into_iter().collect(),
         history: each(record.history, |(arm, tally)| Ok((arm, tally_from_wire(tally)?)))?,
+        breaches: each(record.breaches, |(arm, breach)| Ok((arm, breach_from_wire(breach)?)))?,
+        metrics_since: each(record.metrics_since, |(id, at)| Ok((MetricId(id), check::time(at)?)))?,
         ..Experiment::new(&record.name, definition, check::time(record.started)?)?
     };
     Ok((experiment, newer))

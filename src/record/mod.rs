@@ -13,9 +13,11 @@ pub mod evidence;
 pub mod experiment;
 mod fleet;
 mod history;
+mod measures;
 mod revision;
 mod sealed;
 mod secrets;
+mod strata;
 mod token;
 pub mod wire;
 
@@ -26,4 +28,5 @@ pub use fleet::{Acknowledgement, Cursor, Membership, Override, Position};
 pub use history::{BY_FILE, BY_GUARDRAIL, Difference, HistoryEntry, Topic};
 pub use revision::{Patch, Revision};
 pub use secrets::{Keyring, Secrets};
+pub use strata::storable_window;
 pub use token::{DecisionId, DecisionToken, Serial, UnitKey};

@@ -163,7 +163,7 @@ mod tests {
 
     #[test]
     fn a_newer_releases_setting_is_handed_on() {
-        let newer_settings = [("holdout".into(), 0.05.into())].into();
+        let newer_settings = [("curfew".into(), 0.05.into())].into();
         let revision = Revision { newer_settings, ..with_payload(&NAMES, "") };
         assert_eq!(revision.whole().apply(None), Ok(revision));
     }

@@ -1,16 +1,21 @@
 //! What a decision id says about its decision.
 
+use std::time::Duration;
+
 use bytes::{Buf, BufMut};
 
 use super::address::{Address, EvidenceId, reward_to_wire};
+use super::strata;
 use crate::bandit::context::{AttributeId, Code, Context};
-use crate::bandit::{ArmId, CellKey, Cohort, ExperimentId, Time, limits};
+use crate::bandit::{ArmId, CellKey, Cohort, ExperimentId, MetricId, Strata, Time, limits};
 
-/// The bits of the second byte. The other three are spare.
+/// The bits of the second byte. The last one is spare.
 const REWARD_KIND: u8 = 0b11;
 const PINNED: u8 = 1 << 2;
 const PROVISIONAL: u8 = 1 << 3;
 const COUNTS_WHEN_SEEN: u8 = 1 << 4;
+const HOLDOUT: u8 = 1 << 5;
+const HAS_STRATA: u8 = 1 << 6;
 
 /// All that is needed to credit a decision, so that nothing is stored for it. A decision id is a
 /// token with a signature.
@@ -20,6 +25,7 @@ pub struct DecisionToken {
     pub arm: ArmId,
     pub slot: u8,
     pub cohort: Cohort,
+    pub strata: Strata,
     pub issued: Time,
     pub deadline: Time,
     pub serial: Serial,
@@ -93,7 +99,9 @@ impl DecisionToken {
     /// Where in the evidence this decision is counted.
     pub fn address(&self) -> Address {
         let key = match self.cohort {
-            Cohort::Policy => CellKey::decisions(self.arm, self.slot, self.issued),
+            Cohort::Policy | Cohort::Holdout => {
+                CellKey::decisions(self.arm, self.slot, self.issued)
+            }
             Cohort::Pinned => CellKey::Pinned { arm: self.arm },
         };
         Address { evidence: self.evidence, key }
@@ -110,6 +118,23 @@ impl DecisionToken {
         let Address { evidence, key } = self.address();
         let pairs = self.context.pair_keys(self.serial.number).into_iter().map(CellKey::Context);
         let keys = [key].into_iter().chain(self.value_keys()).chain(pairs);
+        keys.map(move |key| Address { evidence, key })
+    }
+
+    /// Every place where its reward is added, or else its value of a `metric`.
+    pub fn reward_keys(&self, metric: Option<MetricId>) -> impl Iterator<Item = CellKey> + use<> {
+        let key = self.address().key;
+        let keys = match metric {
+            None => [Some(key), self.strata.cohort_key(self.cohort, self.issued)],
+            Some(id) => [id.key(key), self.strata.compared_key(self.arm, metric)],
+        };
+        keys.into_iter().flatten().chain(self.value_keys().take_while(move |_| metric.is_none()))
+    }
+
+    /// Where the holdout and the guardrails count it, as soon as it is chosen.
+    pub fn strata_addresses(&self) -> impl Iterator<Item = Address> + use<> {
+        let (evidence, keys) =
+            (self.evidence, self.strata.decision_keys(self.cohort, self.arm, self.issued));
         keys.map(move |key| Address { evidence, key })
     }
 
@@ -131,15 +156,22 @@ impl DecisionToken {
     }
 
     pub(super) fn header(&self) -> [u8; Self::BYTES] {
+        let has_strata = self.strata != Strata::default();
         let flags = reward_to_wire(self.evidence.reward) as u8
             | if self.cohort == Cohort::Pinned { PINNED } else { 0 }
+            | if self.cohort == Cohort::Holdout { HOLDOUT } else { 0 }
+            | if has_strata { HAS_STRATA } else { 0 }
             | if self.provisional { PROVISIONAL } else { 0 }
             | if self.counts_when_seen { COUNTS_WHEN_SEEN } else { 0 };
         let mut bytes = [0; Self::BYTES];
         let mut out = &mut bytes[..];
         out.put_slice(&[Self::VERSION, flags, self.slot]);
         out.put_uint(self.issued.0, 6);
-        out.put_uint(self.deadline.0.saturating_sub(self.issued.0), 5);
+        let window = self.deadline.since(self.issued);
+        out.put_uint(
+            if has_strata { strata::pack(window, self.strata) } else { window.as_millis() as u64 },
+            5,
+        );
         out.put_u64(self.evidence.experiment.0);
         out.put_uint(self.evidence.generation.0, 6);
         out.put_u64(self.arm.0);
@@ -155,21 +187,31 @@ impl DecisionToken {
         else {
             return None;
         };
-        if flags & !(REWARD_KIND | PINNED | PROVISIONAL | COUNTS_WHEN_SEEN) != 0
+        if flags & !(REWARD_KIND | PINNED | PROVISIONAL | COUNTS_WHEN_SEEN | HOLDOUT | HAS_STRATA)
+            != 0
             || usize::from(slot) >= limits::SLOTS
         {
             return None;
         }
         let (issued, window) = (rest.get_uint(6), rest.get_uint(5));
+        let (window, strata) = match flags & HAS_STRATA {
+            0 => (Duration::from_millis(window), Strata::default()),
+            _ => strata::unpack(window),
+        };
         let (experiment, generation) = (rest.get_u64(), rest.get_uint(6));
         let reward = (flags & REWARD_KIND).into();
         Some(DecisionToken {
             evidence: EvidenceId::from_wire(experiment, generation, reward).ok()?,
             arm: ArmId(rest.get_u64()),
             slot,
-            cohort: if flags & PINNED == 0 { Cohort::Policy } else { Cohort::Pinned },
+            cohort: match flags & (PINNED | HOLDOUT) {
+                0 => Cohort::Policy,
+                HOLDOUT => Cohort::Holdout,
+                _ => Cohort::Pinned,
+            },
+            strata,
             issued: Time(issued),
-            deadline: Time(issued + window),
+            deadline: Time(issued) + window,
             serial: Serial::from_bytes(rest),
             provisional: flags & PROVISIONAL != 0,
             counts_when_seen: flags & COUNTS_WHEN_SEEN != 0,
@@ -211,6 +253,7 @@ impl DecisionToken {
             arm: ArmId::of("a"),
             slot: 0,
             cohort: Cohort::Policy,
+            strata: Strata::default(),
             issued: Time(0),
             deadline: Time(deadline),
             serial: Serial { issuer: 5, number },

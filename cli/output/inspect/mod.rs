@@ -2,6 +2,7 @@
 
 mod arms;
 mod axis;
+mod metrics;
 pub mod plot;
 mod scale;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod tests;
 
 use std::time::Duration;
 
+use banditd::bandit::share;
 use banditd::proto::{InspectResponse, Settings, Verdict, Warning};
 use banditd::words::roughly;
 use console::style;
@@ -28,7 +30,9 @@ impl View for Inspection {
         let answer = &self.answer;
         let mut blocks = vec![heading(answer, screen)];
         blocks.extend(answer.verdict.iter().map(|it| verdict(it, screen)));
+        blocks.extend(answer.gain.iter().map(|gain| screen.wrap(&gain.summary)));
         blocks.extend(arms::table(answer, self.all_arms, screen));
+        blocks.extend(metrics::tables(answer, self.all_arms));
         blocks.extend(answer.settings.iter().filter_map(payloads));
         blocks.extend(answer.warnings.iter().map(|it| warning(it, screen)));
         blocks.join("\n")
@@ -50,6 +54,8 @@ pub fn settings_in_words(settings: &Settings) -> String {
         settings.missing_reward.map(|reward| format!("{reward} if unreported")),
         settings.half_life.as_ref().map(|span| format!("half-life {span}")),
         (settings.floor() > 0.0).then(|| format!("floor {}", settings.floor())),
+        (settings.holdout() > 0.0)
+            .then(|| format!("{}% holdout", share::percent(settings.holdout()))),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -103,6 +103,7 @@ fn mismatch(experiment: &Experiment, evidence: &Evidence, enabled: &[usize]) -> 
     }
     let weights: f64 = enabled.iter().map(|&arm| arms[arm].weight).sum();
     let unfloored = (1.0 - settings.floor * enabled.len() as f64).max(0.0) / weights.max(1e-300);
+    let holdout = if enabled.first() == Some(&0) { settings.holdout } else { 0.0 };
     let first_slots = |arm: usize, from: Time| {
         let cells = evidence.arms.get(&arms[arm].id).into_iter().flat_map(|arm| &arm.cells);
         cells.filter(move |cell| cell.slot == 0 && cell.start >= from)
@@ -110,7 +111,8 @@ fn mismatch(experiment: &Experiment, evidence: &Evidence, enabled: &[usize]) -> 
     let test_from = |from| {
         let count = |&arm: &usize| Count {
             arm,
-            weight: settings.floor + unfloored * arms[arm].weight,
+            weight: (1.0 - holdout) * (settings.floor + unfloored * arms[arm].weight)
+                + if arm == 0 { holdout } else { 0.0 },
             decisions: first_slots(arm, from).map(|cell| cell.tally.decisions as f64).sum(),
         };
         test_counts(enabled.iter().map(count).collect())

@@ -5,7 +5,9 @@ mod calibration;
 #[cfg(test)]
 mod error_rates;
 mod faults;
+mod gain;
 mod lift;
+mod metrics;
 mod odds;
 mod proof;
 mod ranking;
@@ -17,7 +19,9 @@ mod verdict;
 mod world;
 
 pub use faults::{Faults, Mismatch};
+pub use gain::Gain;
 pub use lift::Lift;
+pub use metrics::MetricEstimate;
 pub(super) use odds::Odds;
 pub use proof::Obstacle;
 pub use ranking::{Ranking, Standing};

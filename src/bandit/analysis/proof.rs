@@ -5,8 +5,9 @@
 //! Using the larger of its expected and observed variance keeps that true of skewed rewards
 //! (Delyon 2009).
 
+use crate::bandit::boundary::{boundary, typical_square};
 use crate::bandit::comparison::Pairs;
-use crate::bandit::{ArmId, Evidence, Experiment, Notice, RewardKind, Tally, limits};
+use crate::bandit::{ArmId, Evidence, Experiment, Notice, limits};
 
 /// The chance of ever naming a wrong winner. It is half of the 5% that is promised: the rest is
 /// for traffic and rates that both move within one stratum.
@@ -59,9 +60,7 @@ impl Proof {
 
     pub fn beats(&self, arm: ArmId, rival: ArmId) -> bool {
         let (lead, variance) = self.lead(arm, rival);
-        let widened = variance + self.mixture;
-        let odds = (widened / self.mixture).ln() - 2.0 * (2.0 * self.error_rate).ln();
-        lead > (widened * odds).sqrt()
+        lead > boundary(variance, self.mixture, self.error_rate)
     }
 
     /// Whether `arm` is two standard errors ahead, which is a hint and no proof.
@@ -87,15 +86,4 @@ impl Proof {
 pub fn has_separate_audiences(evidence: &Evidence) -> bool {
     let restricted = evidence.notices(Notice::Restricted).count as f64;
     restricted > 0.1 * (evidence.total().decisions as f64).sqrt()
-}
-
-/// What frees the curve of the reward's scale. A fair coin's variance is a quarter of its range.
-fn typical_square(total: &Tally, kind: RewardKind) -> f64 {
-    let rewards = total.rewards.max(1) as f64;
-    let square = match kind {
-        RewardKind::Conversion | RewardKind::PassFail => 1.0,
-        RewardKind::Revenue => total.squares.hi() / rewards,
-        RewardKind::Score => 4.0 * total.spread(rewards) / rewards,
-    };
-    if square > 0.0 { square } else { 1.0 }
 }

@@ -4,12 +4,16 @@
 //! decisions for two digits. Each step below stands for one of `decide`, and the tests in
 //! `tests/probability.rs` hold the two together.
 
-use super::{Chooser, Method, Request};
+use rand::SeedableRng;
+
+use super::{Chooser, Method, Request, Scratch};
 use crate::bandit::policy::{Memo, shares_of_largest};
-use crate::bandit::sampling::positions;
+use crate::bandit::sampling::{Among, Generator, position, positions};
 
 /// The integrals leave out tails of about this weight. An arm that was served had some chance.
 const LEAST: f64 = 1e-9;
+/// For the one term that is drawn. It is at most a tenth, so its standard error is under 0.005.
+const RANKINGS: usize = 100;
 
 impl Chooser {
     /// For an `arm` that a decision with this `request` and these `waiting` counts has given.
@@ -30,10 +34,47 @@ impl Chooser {
             let means = positions(among, self.means.len()).map(|arm| self.means[arm]);
             shares_of_largest(means.collect())
         } else {
-            self.rule.shares(among, &self.means, waiting, memo)
+            self.rule.shares(among, &self.means, &waiting, memo)
         };
         let above_floor = (1.0 - self.floor * count as f64).max(0.0);
         shares.iter_mut().for_each(|share| *share = self.floor + above_floor * *share);
+        if self.controls.is_some() && position(among, 0) == 0 {
+            self.give_to_controls(&mut shares, request, among, waiting);
+            shares.iter_mut().for_each(|share| *share *= 1.0 - self.holdout());
+            shares[0] += self.holdout();
+        }
         shares[index].clamp(LEAST, 1.0)
+    }
+
+    /// A guardrail may put the first arm in one of the slots. If that is the first slot, the arm that
+    /// the policy wanted loses it. If the first arm comes from there, that arm gains it.
+    fn give_to_controls(
+        &self,
+        shares: &mut [f64],
+        request: Request,
+        among: Among,
+        waiting: impl Fn(usize) -> u64,
+    ) {
+        let (slots, first) = (request.slots.min(shares.len()), shares[0]);
+        if shares.len() < 2 || self.control_share(position(among, 1)) == 0.0 {
+            return;
+        }
+        // The chance that the first arm leads the ranking, and each other arm is in it.
+        let mut behind_first = vec![if slots == shares.len() { first } else { 0.0 }; shares.len()];
+        if (2..shares.len()).contains(&slots) && first > 1.0 / RANKINGS as f64 {
+            let (mut rng, mut scratch) = (Generator::seed_from_u64(0), Scratch::default());
+            for _ in 0..RANKINGS {
+                self.rank(request, among, &waiting, &mut rng, &mut scratch);
+                if let [0, rest @ ..] = &scratch.ranking[..] {
+                    rest.iter().for_each(|&index| behind_first[index] += 1.0 / RANKINGS as f64);
+                }
+            }
+        }
+        for index in 1..shares.len() {
+            let chance = self.control_share(position(among, index)) / slots as f64;
+            let moved = chance * (shares[index] - behind_first[index]);
+            shares[index] -= moved;
+            shares[0] += moved;
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod choosing;
 mod estimating;
+mod measuring;
 mod ordering;
 mod probability;
 

@@ -62,6 +62,19 @@ fn the_probability_is_true_for_the_first_of_several_slots_and_around_a_disabled_
 }
 
 #[test]
+fn the_probability_counts_the_holdout_and_the_controls() {
+    for policy in ["auto", "thompson", "split"] {
+        let measures = "holdout = '10%'\nmetric = 'm=score'\nguardrail = 'm<=+10%'";
+        let mut rig = close_arms(&format!("policy = '{policy}'\nfloor = 0.02\n{measures}"));
+        for eligible in [None, Some(&[0, 2, 4][..]), Some(&[1, 2][..])] {
+            for slots in [1, 3] {
+                assert_true(&mut rig, Request { eligible, slots, ..Request::ONE }, [0; 5]);
+            }
+        }
+    }
+}
+
+#[test]
 fn the_probability_follows_the_batch_correction() {
     let mut rig = Rig::new(5, "");
     (0..5).for_each(|arm| rig.train(arm, 100, 1000));

@@ -124,10 +124,13 @@ impl Decider<'_> {
     fn serve(&self, live: &Live, pick: Pick, slot: u8, context: &Context) -> Decision {
         let token = live.issue(pick, slot, context, self.now, self.shared.watermark());
         match (pick.cohort, token.counts_when_seen) {
-            (Cohort::Policy, false) => live.counters.count(Row::Slot(slot), pick.arm),
-            (Cohort::Policy, true) => live.counters.count(Row::Proposed, pick.arm),
             (Cohort::Pinned, false) => live.counters.count(Row::Pinned, pick.arm),
             (Cohort::Pinned, true) => {}
+            (_, false) => live.counters.count(Row::Slot(slot), pick.arm),
+            (_, true) => live.counters.count(Row::Proposed, pick.arm),
+        }
+        if let Some(strata) = &live.counters.strata {
+            strata.count(pick);
         }
         if !context.is_empty() && pick.cohort != Cohort::Pinned && !token.counts_when_seen {
             let (arm, serial) = (token.arm, token.serial.number);

@@ -4,8 +4,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::attributes::ContextCounters;
+use super::strata::StrataCounters;
 use crate::bandit::context::ContextKey;
-use crate::bandit::{Notice, Time, limits};
+use crate::bandit::{CellKey, Experiment, Notice, Time, limits};
 
 const NOTICES: [Notice; 4] =
     [Notice::UnknownArm, Notice::Restricted, Notice::UnknownAttribute, Notice::BadNumber];
@@ -28,6 +29,7 @@ pub struct Counters {
     /// The lower slots, each made when it is first filled.
     lower: OnceLock<Box<[OnceLock<PerArm>]>>,
     pub contexts: ContextCounters,
+    pub strata: Option<Box<StrataCounters>>,
     notices: [AtomicU64; NOTICES.len()],
     /// Decisions that the published chooser lacks, for the policies that ask.
     waiting: Option<PerArm>,
@@ -40,16 +42,19 @@ pub struct Collected {
     pub since: Time,
     pub decisions: Vec<(Row, usize, u64)>,
     pub contexts: Vec<(ContextKey, u64)>,
+    pub strata: Vec<(CellKey, u64)>,
     pub notices: [(Notice, u64); NOTICES.len()],
 }
 
 impl Counters {
-    pub fn new(arms: usize, track_waiting: bool) -> Counters {
+    pub fn new(experiment: &Experiment, track_waiting: bool) -> Counters {
+        let arms = experiment.arms().len();
         Counters {
             arms,
             common: std::array::from_fn(|_| zeros(arms)),
             lower: OnceLock::new(),
             contexts: ContextCounters::default(),
+            strata: StrataCounters::new(experiment).map(Box::new),
             notices: Default::default(),
             waiting: track_waiting.then(|| zeros(arms)),
             since: AtomicU64::new(0),
@@ -102,7 +107,8 @@ impl Counters {
             decisions.extend(moved.map(|(arm, counter)| (row, arm, counter.swap(0, SeqCst))));
         }
         let notices = std::array::from_fn(|i| (NOTICES[i], self.notices[i].swap(0, SeqCst)));
-        Collected { since, decisions, contexts: self.contexts.collect(since), notices }
+        let strata = self.strata.as_ref().map_or_else(Vec::new, |strata| strata.collect(since));
+        Collected { since, decisions, strata, contexts: self.contexts.collect(since), notices }
     }
 
     /// Call it once a published chooser holds what was collected.

@@ -15,7 +15,7 @@ use crate::bandit::{
     Policy, Request, Scratch, Time, limits,
 };
 use crate::engine::error::Error;
-use crate::record::{DecisionToken, EvidenceId, Serial};
+use crate::record::{DecisionToken, EvidenceId, Serial, storable_window};
 use crate::require;
 
 const MISTAKEN_NAMES_KEPT: usize = 5;
@@ -100,7 +100,7 @@ impl Live {
             evidence,
             serving,
             chooser: ArcSwap::from_pointee(chooser),
-            counters: Counters::new(arms.len(), counts_waiting),
+            counters: Counters::new(&experiment, counts_waiting),
             mistaken_names: Mutex::new(mistaken),
             by_id: arms.iter().map(|arm| arm.id).zip(0..).collect(),
             enabled_count: enabled.iter().filter(|enabled| **enabled).count(),
@@ -185,7 +185,7 @@ impl Live {
     ) -> &'s [Pick] {
         let waiting = |arm| self.counters.waiting(arm);
         let picks = self.chooser.load().decide(request, waiting, rng, scratch);
-        if request.eligible.is_some() && picks.iter().any(|pick| pick.cohort == Cohort::Policy) {
+        if request.eligible.is_some() && picks.iter().any(|pick| pick.cohort != Cohort::Pinned) {
             self.counters.notice(Notice::Restricted, 1);
         }
         picks
@@ -204,20 +204,22 @@ impl Live {
     /// Writes out a decision under the next serial number.
     pub fn issue(
         &self,
-        Pick { arm, cohort }: Pick,
+        Pick { arm, cohort, strata }: Pick,
         slot: u8,
         context: &Context,
         now: Time,
         watermark: Time,
     ) -> DecisionToken {
+        // A clock that was set back must not issue decisions that have already expired.
+        let window = watermark.since(now) + self.experiment.settings().window;
         DecisionToken {
             evidence: self.evidence,
             arm: self.experiment.arms()[arm].id,
             slot,
             cohort,
+            strata,
             issued: now,
-            // A clock that was set back must not issue decisions that have already expired.
-            deadline: now.max(watermark) + self.experiment.settings().window,
+            deadline: now + storable_window(window, strata),
             serial: Serial {
                 issuer: self.issuer.id,
                 number: self.issuer.next.fetch_add(1, Relaxed),

@@ -16,4 +16,5 @@ pub mod live;
 pub mod report;
 pub mod resolver;
 mod sticky;
+mod strata;
 pub mod unit_queue;

@@ -142,7 +142,7 @@ impl Search {
         let request = Request { eligible, unit, context: &self.context, ..Request::ONE };
         let pick =
             SCRATCH.with_borrow_mut(|scratch| self.live.decide(request, &mut rng, scratch)[0]);
-        if pick.cohort == Cohort::Policy {
+        if pick.cohort != Cohort::Pinned {
             self.live.counters.count(Row::Proposed, pick.arm);
         }
         pick

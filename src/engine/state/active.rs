@@ -55,6 +55,11 @@ impl Active {
         }
     }
 
+    /// Whether the last chooser was made from evidence by which a guardrail is to disable an arm.
+    pub fn has_breach(&self) -> bool {
+        matches!(&self.knowledge, Knowledge::Fitted(learner) if learner.has_breach())
+    }
+
     /// A chooser that has learned from all that was added.
     pub fn chooser(&mut self, now: Time) -> Chooser {
         if let Knowledge::Fitted(learner) = &mut self.knowledge {

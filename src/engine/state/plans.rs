@@ -1,5 +1,6 @@
 //! Turns what is asked for into changes, or says why not. Nothing here changes the catalog.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,10 +8,11 @@ use super::catalog::{Catalog, Definitions};
 use super::comparison::Comparison;
 use super::import::Staged;
 use crate::bandit::{
-    Edit, Evidence, Experiment, ExperimentId, Generation, Invalid, Source, Time, limits,
+    Breach, Definition, Edit, Evidence, Experiment, ExperimentId, Generation, Guardrails, Invalid,
+    Source, Time, limits,
 };
 use crate::engine::error::Error;
-use crate::record::{BY_FILE, Change, EvidenceId, Revision};
+use crate::record::{BY_FILE, BY_GUARDRAIL, Change, EvidenceId, Revision};
 use crate::require;
 use crate::store::{Spool, SpoolWriter};
 
@@ -41,6 +43,11 @@ pub enum Intent {
     StoreFile(Overwrite),
     /// Puts back the catalog's lost revisions.
     RestoreLost,
+    /// Disables the arms that are past a guardrail. The last plan leaves those in `stopped`.
+    Guardrail {
+        name: String,
+        stopped: BTreeMap<String, Breach>,
+    },
 }
 
 /// Which stored experiments the file replaces.
@@ -69,6 +76,7 @@ impl Intent {
                 unstored(catalog, *overwrite, now).try_for_each(|it| plan.store_from_file(it))?;
             }
             Intent::RestoreLost => plan.restore_lost()?,
+            Intent::Guardrail { name, stopped } => *stopped = plan.stop_breaching_arms(name)?,
         }
         (!plan.is_empty).then(|| plan.changes.finish()).transpose().map_err(Error::disk)
     }
@@ -86,7 +94,9 @@ pub fn unstored(
         Overwrite::All => true,
     };
     let due = catalog.file_ids().filter(move |id| catalog.stored(*id).is_none_or(is_replaced));
-    due.filter_map(move |id| catalog.defined(id, now).filter(|it| catalog.stored(id) != Some(it)))
+    let changed = due
+        .filter_map(move |id| catalog.defined(id, now).filter(|it| catalog.stored(id) != Some(it)));
+    changed.filter(|it| check_first_arm(catalog, it.id(), &it.definition).is_ok())
 }
 
 /// The experiment as an operator's edit leaves it.
@@ -105,7 +115,29 @@ pub fn edited(
 }
 
 pub fn check_file(catalog: &Catalog, file: &Definitions) -> Result<(), Error> {
+    for (name, definition) in file {
+        check_first_arm(catalog, ExperimentId::of(name), definition)?;
+    }
     check_room(catalog, file.keys().map(|name| ExperimentId::of(name)))
+}
+
+/// As [`check_file`], for the file that a pod has started with, once it knows what is stored.
+pub fn check_file_in_force(catalog: &Catalog) -> Result<(), Invalid> {
+    catalog.file_ids().try_for_each(|id| {
+        catalog.in_file(id).map_or(Ok(()), |it| check_first_arm(catalog, id, it))
+    })
+}
+
+fn check_first_arm(
+    catalog: &Catalog,
+    id: ExperimentId,
+    definition: &Definition,
+) -> Result<(), Invalid> {
+    let Some(stored) = catalog.stored(id) else { return Ok(()) };
+    let checked = definition.check_keeps_first_arm(&stored.definition);
+    checked.map_err(|cause| {
+        Invalid(format!("the experiments file, experiment {:?}: {cause}", stored.name))
+    })
 }
 
 fn check_room(catalog: &Catalog, ids: impl Iterator<Item = ExperimentId>) -> Result<(), Error> {
@@ -156,6 +188,15 @@ impl Plan<'_> {
             (next.definition, next.source) = (stored.definition.clone(), stored.source);
         }
         self.store(next)
+    }
+
+    /// Each pod finds the same breach, but after the first one's edit the others find none.
+    fn stop_breaching_arms(&mut self, name: &str) -> Result<BTreeMap<String, Breach>, Error> {
+        let active = self.catalog.named(name)?;
+        let stopped =
+            Guardrails::breaches(&active.experiment, &active.evidence().measures, self.now);
+        self.edit(name, &Edit::Stop(stopped.clone()), BY_GUARDRAIL)?;
+        Ok(stopped)
     }
 
     fn delete(&mut self, name: &str, by: &str) -> Result<(), Error> {

@@ -121,6 +121,7 @@ fn count(live: &Live, collected: &Collected, counts: &mut Vec<Count>, stats: &mu
         counts.push((address(key), count));
         stats.decisions(live, Some(position), count);
     }
+    counts.extend(collected.strata.iter().map(|&(key, count)| (address(key), count)));
     let contexts = collected.contexts.iter();
     counts.extend(contexts.map(|&(key, count)| (address(CellKey::Context(key)), count)));
     for &(notice, count) in collected.notices.iter().filter(|(_, count)| *count > 0) {

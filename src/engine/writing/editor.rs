@@ -3,12 +3,12 @@
 //! An edit is planned against the latest state, so no edit overwrites another unseen. In a fleet that
 //! takes three steps: catch up, submit, and catch up again to see the result.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::backend::Backend;
 use super::journal::Journal;
-use crate::bandit::ExperimentId;
+use crate::bandit::{Breach, ExperimentId};
 use crate::engine::error::Error;
 use crate::engine::inbox::Reply;
 use crate::engine::state::catalog::Definitions;
@@ -29,6 +29,9 @@ pub struct Editor {
     /// Whether the catalog has changed since the pod last looked for edits of its own to make.
     may_owe_edits: bool,
     retry_at: Option<Instant>,
+    /// The experiments in which a guardrail is to disable an arm, and when to see to the latest.
+    breached: BTreeSet<String>,
+    breached_at: Option<Instant>,
     edited: Vec<(Reply<Reach>, Result<Reach, Error>)>,
     defined: Vec<(Reply<()>, Result<(), Error>)>,
 }
@@ -57,6 +60,8 @@ impl Editor {
             has_file_changed: true,
             may_owe_edits: true,
             retry_at: None,
+            breached: BTreeSet::new(),
+            breached_at: None,
             edited: Vec::new(),
             defined: Vec::new(),
         }
@@ -76,19 +81,29 @@ impl Editor {
         self.defined.push((reply, checked));
     }
 
+    pub fn note_breaches(&mut self, experiments: Vec<String>, now: Instant) {
+        for name in experiments {
+            if self.breached.insert(name) {
+                self.breached_at = Some(now);
+            }
+        }
+    }
+
     pub fn is_busy(&self) -> bool {
         self.current.is_some()
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.retry_at
+        self.breached_at.or(self.retry_at)
     }
 
     /// Goes as far as it can without waiting.
     pub fn poll(&mut self, journal: &mut Journal, backend: &mut Backend, now: Instant) {
         self.retry_at.take_if(|at| *at <= now);
-        self.may_owe_edits |=
-            self.has_file_changed || !journal.state().catalog.redefined.is_empty();
+        self.breached_at = None;
+        self.may_owe_edits |= self.has_file_changed
+            || !self.breached.is_empty()
+            || !journal.state().catalog.redefined.is_empty();
         while let Some(mut job) = self.current.take().or_else(|| self.next_job(journal, backend)) {
             match job.advance(journal, backend) {
                 Some(result) => self.finish(job, result, journal, backend, now),
@@ -136,6 +151,11 @@ impl Editor {
             self.has_file_changed = false;
             return Some(Intent::StoreFile(overwrite));
         }
+        if catalog.overrides().is_empty()
+            && let Some(name) = self.breached.pop_first()
+        {
+            return Some(Intent::Guardrail { name, stopped: BTreeMap::new() });
+        }
         self.may_owe_edits = !catalog.overrides().is_empty();
         let local = catalog.overrides().first()?;
         let name = catalog.get(local.experiment).map(|active| active.experiment.name.clone());
@@ -161,6 +181,9 @@ impl Editor {
             (None, intent, Err(Error::Unavailable(_))) => {
                 self.has_file_changed |=
                     matches!(intent, Intent::StoreFile(it) if it != Overwrite::None);
+                if let Intent::Guardrail { name, .. } = intent {
+                    self.breached.insert(name);
+                }
                 // The end of an outage leads here again. Any other cause needs a pause.
                 self.retry_at = backend.is_online().then(|| now + RETRY_OWN_EDITS_AFTER);
             }
@@ -176,6 +199,11 @@ impl Editor {
                 }
                 journal
                     .record(Change::Overrides(journal.state().catalog.overrides()[1..].to_vec()));
+            }
+            (None, Intent::Guardrail { name, stopped }, Ok(())) => {
+                for (arm, Breach { guardrail, mean, control_mean, .. }) in stopped {
+                    tracing::warn!(experiment = name, arm, %guardrail, mean, first_arms_mean = control_mean, "a guardrail has disabled an arm");
+                }
             }
             (None, Intent::RestoreLost, _) => journal.catalog_mut().lost.clear(),
             (None, ..) => {}

@@ -11,12 +11,14 @@ use crate::engine::shared::Shared;
 use crate::engine::state::catalog::Catalog;
 use crate::record::EvidenceId;
 
-pub fn publish(shared: &Shared, journal: &mut Journal, backend: &Backend) {
+/// Returns the names of the experiments in which it has found an arm past a guardrail.
+pub fn publish(shared: &Shared, journal: &mut Journal, backend: &Backend) -> Vec<String> {
     shared.watermark.store(journal.state().dedup.watermark().0, Relaxed);
     shared.stats.write().fleet = backend.stats(journal);
 
     let (now, is_partial) = (shared.clock.now(), backend.is_partial(journal));
     let catalog = journal.catalog_mut();
+    let changed: Vec<_> = catalog.redefined.iter().chain(&catalog.learned).copied().collect();
     if !catalog.redefined.is_empty() || shared.directory.load().is_partial != is_partial {
         publish_directory(shared, catalog, is_partial, now);
     }
@@ -26,6 +28,9 @@ pub fn publish(shared: &Shared, journal: &mut Journal, backend: &Backend) {
             live.chooser.store(Arc::new(active.chooser(now)));
         }
     }
+    let breached =
+        changed.into_iter().filter_map(|id| catalog.get(id)).filter(|it| it.has_breach());
+    breached.map(|active| active.experiment.name.clone()).collect()
 }
 
 fn publish_directory(shared: &Shared, catalog: &mut Catalog, is_partial: bool, now: Time) {

@@ -18,6 +18,7 @@ use super::queries::Queries;
 use super::reports::Reports;
 use crate::engine::inbox::{Command, Receivers};
 use crate::engine::shared::Shared;
+use crate::engine::state::plans;
 use crate::fleet::Progress;
 use crate::record::Change;
 
@@ -69,6 +70,7 @@ impl Writer {
             writer.step();
         }
         writer.backend.check_secret()?;
+        plans::check_file_in_force(&writer.journal.state().catalog)?;
         writer.journal.flush()?;
         Ok(writer)
     }
@@ -145,7 +147,8 @@ impl Writer {
         backend.poll(journal, reports.has_deferred_to_resolve(journal), now);
 
         // Publish, and only then answer, so that the next decision has learned what a caller was told.
-        publish(shared, journal, backend);
+        let breached = publish(shared, journal, backend);
+        editor.note_breaches(breached, now);
         collector.on_published();
         reports.answer(shared, backend);
         editor.answer();
