@@ -58,6 +58,10 @@ fn from_lines(text: &str) -> anyhow::Result<Vec<ListedArm>> {
             "line {number} looks like a row of a table, but no row above it names the column arm; \
              add the header arm,payload"
         );
+        ensure!(
+            !(arms.is_empty() && line.eq_ignore_ascii_case("payload")),
+            "it has the column payload, but no column arm"
+        );
         ensure!(!line.starts_with("```"), "line {number} is a Markdown fence; take it out");
         arms.push(ListedArm { name: line.into(), payload: None });
     }
@@ -120,6 +124,7 @@ mod tests {
             ("a,/a.html\nb,/b.html", "line 1 looks like a row"),
             ("arm,payload\na,Hello, world", "more cells than the header"),
             ("price\nname\ndate", "could be a header or an arm"),
+            ("payload\n/a.html", "no column arm"),
             ("arm,payload\n,/a.html", "a row has no arm"),
             (r#"[{"name": "a", "url": "/"}]"#, "an object with a name and a payload"),
             (r#"["a", "b"#, "EOF"),

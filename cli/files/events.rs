@@ -229,17 +229,18 @@ fn join(
     kind: Option<RewardKind>,
     rewards: &mut Vec<(u64, f64)>,
 ) -> Result<(u64, Row), Option<&'static str>> {
-    let (mut decision, mut is_seen) = (None, false);
+    let (mut decision, mut is_seen) =
+        (Err(Some("for decisions that are not in these files")), false);
     rewards.clear();
     while !events.is_empty() {
         match events.get_u8() {
             SEEN => is_seen = true,
             REWARD => rewards.push((events.get_u64_le(), events.get_f64_le())),
-            LEFT_OUT => return Err(None),
-            tag => decision = Some((tag, events.get_u64(), Row::read(&mut events, attributes))),
+            LEFT_OUT => decision = decision.or(Err(None)),
+            tag => decision = Ok((tag, events.get_u64(), Row::read(&mut events, attributes))),
         }
     }
-    let (tag, time, row) = decision.ok_or(Some("for decisions that are not in these files"))?;
+    let (tag, time, row) = decision?;
     if tag == DECISION_IF_SEEN && !is_seen && rewards.is_empty() {
         return Err(Some("for decisions that were never seen"));
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use banditd::replay::{ArmResult, Figure, Replay};
-use banditd::words::{amount, plural, signed_percent, some_of};
+use banditd::words::{plural, signed_percent, some_of};
 
 use super::table::Table;
 use super::{Screen, View, count};
@@ -66,8 +66,16 @@ fn headline(replay: &Replay, arms: &[&ArmResult]) -> String {
     text
 }
 
+/// With as many decimals as give the test's own mean three digits.
 fn value(replay: &Replay, mean: f64) -> String {
-    if replay.reward.is_binary() { format!("{}%", amount(100.0 * mean)) } else { amount(mean) }
+    let (scale, sign) = if replay.reward.is_binary() { (100.0, "%") } else { (1.0, "") };
+    let ends = replay.logged.interval.unwrap_or([mean; 2]);
+    match scale * ends[0].abs().max(ends[1].abs()) {
+        0.0 | 100.0.. => format!("{}{sign}", count(scale * mean)),
+        size => {
+            format!("{:.*}{sign}", (2.0 - size.log10().floor()).min(12.0) as usize, scale * mean)
+        }
+    }
 }
 
 fn interval(replay: &Replay, figure: &Figure) -> String {
@@ -78,5 +86,7 @@ fn interval(replay: &Replay, figure: &Figure) -> String {
 /// A share of the test's own mean says nothing unless that is clearly above 0.
 fn gain(replay: &Replay, figure: &Figure) -> Option<String> {
     replay.logged.interval.filter(|[low, _]| *low > 0.0)?;
-    Some(signed_percent(figure.mean? / replay.logged.mean? - 1.0))
+    let (logged, [low, high]) = replay.logged.mean.zip(figure.interval)?;
+    let gain = signed_percent(figure.mean? / logged - 1.0);
+    Some(if (low..=high).contains(&logged) { "unclear".into() } else { gain })
 }

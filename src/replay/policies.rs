@@ -53,7 +53,7 @@ pub fn play(
     let result = |(experiment, runs): (&Experiment, &[Run])| PolicyResult {
         policy: experiment.name.clone(),
         rows_used: runs.iter().map(|run| run.used).sum::<u64>() / RUNS as u64,
-        figure: obstacle.map_or_else(|| figure(runs, record.reward), Figure::none),
+        figure: obstacle.map_or_else(|| figure(runs, record), Figure::none),
     };
     Ok(experiments.iter().zip(runs.chunks(RUNS)).map(result).collect())
 }
@@ -79,9 +79,14 @@ fn experiments(record: &Record, plan: &Plan) -> anyhow::Result<Vec<Experiment>> 
 }
 
 /// The mean of the runs. Its interval joins the noise of the rewards with the spread of the runs.
-fn figure(runs: &[Run], kind: RewardKind) -> Figure {
+fn figure(runs: &[Run], record: &Record) -> Figure {
+    let kind = record.reward;
     if runs.iter().any(|run| run.used < FEWEST_ROWS) {
-        return Figure::none("it could use too few rows");
+        let rarest = record.arms.iter().filter(|arm| arm.rows > 0).min_by_key(|arm| arm.rows);
+        let (name, rows) = rarest.map_or(("", 0), |arm| (&arm.name, arm.rows));
+        return Figure::none(format!(
+            "a policy can use about as many rows as the rarest arm has, and {name:?} has {rows}"
+        ));
     }
     let figures: Vec<Figure> = runs.iter().map(|run| run.earned.figure(kind)).collect();
     if let Some(lacking) = figures.iter().find(|figure| figure.mean.is_none()) {

@@ -3,6 +3,7 @@
 mod changes;
 mod files;
 mod inspect;
+mod replay;
 mod snapshots;
 mod usage;
 
