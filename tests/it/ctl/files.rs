@@ -23,6 +23,8 @@ async fn every_file_may_be_utf16_or_marked_and_other_encodings_get_advice() {
             fs::write(sidecar.path("file"), bytes).unwrap();
             sidecar.ctl(&format!("{command} file")).await
         };
+        // From the second time on, an edit says that nothing changed.
+        run(text.as_bytes()).await.ok();
         let clean = run(text.as_bytes()).await.ok();
         for bytes in marked(text) {
             assert_eq!(run(&bytes).await.ok(), clean);

@@ -44,7 +44,7 @@ async fn a_past_test_gives_each_arms_and_each_policys_mean() {
 
     let screen = replay(&csv, "").await.ok();
     assert!(screen.lines().all(|line| line.chars().count() <= 80), "{screen}");
-    assert_contains(&screen, "auto would have earned 2");
+    assert_contains(&screen, "always b    4,881  19.3%  18.2% to 20.4%     -9.2%");
 }
 
 #[tokio::test]
