@@ -54,6 +54,9 @@ pub struct Report {
     /// For revenue: an order number, say. Distinct ones add up
     #[arg(long, value_name = "ID")]
     event_id: Option<String>,
+    /// Report one of the experiment's metrics instead of its reward
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
 }
 
 #[derive(serde::Serialize)]
@@ -98,7 +101,8 @@ impl Choose {
 impl Report {
     pub async fn run(self, remote: &Remote) -> anyhow::Result<Reported> {
         let (reward, event_id) = (Some(self.reward), self.event_id.unwrap_or_default());
-        let request = proto::ReportRequest { reward, event_id, ..Default::default() };
+        let metric = self.metric.unwrap_or_default();
+        let request = proto::ReportRequest { reward, event_id, metric, ..Default::default() };
         let request = match self.unit {
             Some(unit_id) => proto::ReportRequest { experiment: self.subject, unit_id, ..request },
             None => proto::ReportRequest { decision_id: self.subject, ..request },

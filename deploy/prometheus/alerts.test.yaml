@@ -21,6 +21,20 @@ tests:
               summary: dead makes decisions but gets no rewards
               description: Check the service that reports, and banditd_reports_total by outcome.
 
+  - name: a breach that every pod knows of is one alert
+    interval: 1m
+    input_series:
+      - {series: 'banditd_guardrail_breach{experiment="news", arm="bait", guardrail="complaint<=+25%", instance="a"}', values: 1x2}
+      - {series: 'banditd_guardrail_breach{experiment="news", arm="bait", guardrail="complaint<=+25%", instance="b"}', values: 1x2}
+    alert_rule_test:
+      - alertname: BanditdGuardrailBreached
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, experiment: news, arm: bait, guardrail: complaint<=+25%}
+            exp_annotations:
+              summary: complaint<=+25% has disabled bait of news
+              description: See banditctl inspect. Remove the arm, or enable it again.
+
   - name: lasting faults of pod a alert, and passing ones of pod b do not
     interval: 1m
     input_series:

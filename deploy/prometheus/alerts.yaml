@@ -13,6 +13,13 @@ groups:
           summary: "{{ $labels.experiment }} makes decisions but gets no rewards"
           description: Check the service that reports, and banditd_reports_total by outcome.
 
+      - alert: BanditdGuardrailBreached
+        expr: max by (experiment, arm, guardrail) (banditd_guardrail_breach) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.guardrail }} has disabled {{ $labels.arm }} of {{ $labels.experiment }}"
+          description: See banditctl inspect. Remove the arm, or enable it again.
+
       - alert: BanditdSyncStuck
         expr: banditd_sync_lag_seconds > 60
         for: 5m

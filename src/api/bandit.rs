@@ -114,14 +114,15 @@ fn choose(decider: &Decider, request: &proto::ChooseRequest) -> Result<Choice, e
 }
 
 fn report(request: &proto::ReportRequest) -> Result<engine::ReportRequest<'_>, Invalid> {
-    let proto::ReportRequest { decision_id, experiment, unit_id, reward, event_id } = request;
+    let proto::ReportRequest { decision_id, experiment, unit_id, reward, event_id, metric } =
+        request;
     let target = match (decision_id.is_empty(), unit_id.is_empty()) {
         (false, true) => Target::Decision(decision_id),
         (true, false) if !experiment.is_empty() => Target::Unit { experiment, unit: unit_id },
         _ => return Err(Invalid("give either decision_id, or experiment and unit_id".into())),
     };
     let reward = reward.ok_or_else(|| Invalid("the report has no reward".into()))?;
-    Ok(engine::ReportRequest { target, reward, event_id })
+    Ok(engine::ReportRequest { target, metric, reward, event_id })
 }
 
 fn check_batch<T>(requests: &[T]) -> Result<&[T], Invalid> {

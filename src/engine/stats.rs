@@ -8,6 +8,8 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::outcome::Outcome;
 use super::serving::live::Live;
+use crate::bandit::MetricId;
+use crate::record::Report;
 
 /// An experiment with more arms is counted only as a whole.
 const MOST_ARMS: usize = 20;
@@ -28,12 +30,22 @@ pub struct Traffic {
     pub refunds: u64,
     pub unknown_arms: u64,
     pub arms: BTreeMap<String, ArmTraffic>,
+    pub metrics: BTreeMap<String, MetricTraffic>,
+    /// The arms that are disabled by a guardrail, each with that guardrail.
+    pub breaches: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct ArmTraffic {
     pub decisions: u64,
     pub rewards: u64,
+    pub metrics: BTreeMap<String, MetricTraffic>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct MetricTraffic {
+    pub rewards: u64,
+    pub reward_sum: f64,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -99,6 +111,16 @@ impl Written {
                 traffic.arms.insert(arm.name.clone(), before.remove(&arm.name).unwrap_or_default());
             }
         }
+        let metrics = &live.experiment.settings().metrics;
+        let by_arm = traffic.arms.values_mut().map(|arm| &mut arm.metrics);
+        for counts in by_arm.chain([&mut traffic.metrics]) {
+            counts.retain(|name, _| metrics.iter().any(|metric| metric.name == *name));
+            metrics.iter().for_each(|metric| _ = counts.entry(metric.name.clone()).or_default());
+        }
+        let breaches = live.experiment.breaches.iter();
+        let stopped = breaches.filter(|(arm, _)| live.experiment.disabled.contains(*arm));
+        traffic.breaches =
+            stopped.map(|(arm, it)| (arm.clone(), it.guardrail.to_string())).collect();
     }
 
     pub fn decisions(&mut self, live: &Live, arm: Option<usize>, count: u64) {
@@ -123,6 +145,22 @@ impl Written {
         if let Some(traffic) = self.traffic.get_mut(&live.experiment.name) {
             traffic.refunds += 1;
             traffic.reward_sum += value;
+        }
+    }
+
+    pub fn metric(&mut self, live: &Live, arm: Option<usize>, id: MetricId, report: &Report) {
+        let Some(traffic) = self.traffic.get_mut(&live.experiment.name) else { return };
+        let metrics = &live.experiment.settings().metrics;
+        let Some(metric) = metrics.iter().find(|metric| metric.id == id) else { return };
+        let add = |metrics: &mut BTreeMap<String, MetricTraffic>| {
+            if let Some(counts) = metrics.get_mut(&metric.name) {
+                counts.rewards += u64::from(!report.is_refund() && !report.is_silence());
+                counts.reward_sum += report.value;
+            }
+        };
+        add(&mut traffic.metrics);
+        if let Some(arm) = traffic.arm(live, arm) {
+            add(&mut arm.metrics);
         }
     }
 

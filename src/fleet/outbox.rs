@@ -103,7 +103,7 @@ impl Outbox {
     pub fn assumed(&self) -> impl Iterator<Item = Delta> {
         let counts = self.counts.iter().map(|(at, count)| (*at, Tally::of_decisions(*count)));
         counts
-            .chain(self.claims.iter().filter_map(Claim::delta))
+            .chain(self.claims.iter().flat_map(Claim::deltas))
             .chain(self.reports.iter().flat_map(Report::deltas))
             .chain(self.pending.iter().flat_map(|batch| batch.events.deltas()))
     }

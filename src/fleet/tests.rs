@@ -156,6 +156,7 @@ impl Pod {
             event: 0,
             received: Time(0),
             earlier: None,
+            metric: None,
             is_sighting: false,
         };
         self.outbox.queue(&Events { reports: vec![report], ..Events::default() }, Time(0));

@@ -31,8 +31,8 @@ pub fn pack_claims<'a>(claims: impl Iterator<Item = &'a Claim>) -> Vec<u8> {
         out.put_f64_le(claim.replaces.0 as f64);
         let keep_until = claim.keep_until.0.to_be_bytes();
         put_short(&mut out, &[&keep_until[2..], &claim.token.to_bytes()].concat());
-        let trial = claim.delta().map(|(at, tally)| (at.bucketed(claim.token.issued), tally));
-        put_deltas(&mut out, trial.into_iter());
+        let trial = claim.deltas().map(|(at, tally)| (at.bucketed(claim.token.issued), tally));
+        put_deltas(&mut out, trial);
     }
     out
 }

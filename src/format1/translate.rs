@@ -198,6 +198,7 @@ pub fn events(old: old::Events) -> Events {
         event,
         received: Time(received),
         earlier,
+        metric: None,
         is_sighting: false,
     };
     Events {
@@ -216,6 +217,7 @@ pub fn deferred(reports: Vec<old::UnitReport>) -> Change {
         value: report.value,
         event: report.event,
         received: Time(report.received),
+        metric: None,
         is_sighting: false,
     });
     Change::Defer(reports.collect())

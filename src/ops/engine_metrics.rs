@@ -6,6 +6,7 @@ use std::fmt;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, EncodeMetric};
+use prometheus_client::metrics::TypedMetric;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
@@ -32,6 +33,8 @@ impl Collector for EngineMetrics {
         page.one("experiments_unlisted", "Experiments with no series", gauge(hidden as f64))?;
         page.experiments(&busiest)?;
         page.arms(&busiest)?;
+        page.metrics(&busiest)?;
+        page.breaches(&stats.traffic)?;
         page.store(&stats)?;
         stats.fleet.iter().try_for_each(|fleet| page.fleet(fleet))
     }
@@ -79,6 +82,43 @@ impl Page<'_> {
         self.family("arm_rewards", "Rewards counted, by arm", rewards)
     }
 
+    /// The experiments' own metrics, which are named by a label.
+    fn metrics(&mut self, experiments: &[(&str, &Traffic)]) -> fmt::Result {
+        let (mut rows, mut by_arm) = (Vec::new(), Vec::new());
+        for &(name, traffic) in experiments {
+            for (metric, counts) in &traffic.metrics {
+                let (name, label) = (("experiment", name), ("metric", metric.as_str()));
+                rows.push(([name, label], counts));
+                if by_arm.len() + traffic.arms.len() <= ARMS {
+                    by_arm.extend(traffic.arms.iter().filter_map(|(arm, traffic)| {
+                        Some(([name, ("arm", arm.as_str()), label], traffic.metrics.get(metric)?))
+                    }));
+                }
+            }
+        }
+        let counts = rows.iter().map(|(labels, it)| (*labels, counter(it.rewards)));
+        self.family("metric_rewards", "Values counted for a metric", counts)?;
+        let sums = rows.iter().map(|(labels, it)| (*labels, gauge(it.reward_sum)));
+        self.family("metric_value", "Sum of a metric's values", sums)?;
+        let sums = by_arm.iter().map(|(labels, it)| (*labels, gauge(it.reward_sum)));
+        self.family("arm_metric_value", "Sum of a metric's values, by arm", sums)
+    }
+
+    /// Of all experiments, since a quiet one must raise the alert too.
+    fn breaches(&mut self, traffic: &BTreeMap<String, Traffic>) -> fmt::Result {
+        let series = traffic.iter().flat_map(|(name, traffic)| {
+            traffic.breaches.iter().map(move |(arm, guardrail)| {
+                let labels = [("experiment", name), ("arm", arm), ("guardrail", guardrail)];
+                (labels.map(|(key, value)| (key, value.as_str())), gauge(true))
+            })
+        });
+        self.family(
+            "guardrail_breach",
+            "1 while a guardrail has an arm disabled",
+            series.take(ARMS),
+        )
+    }
+
     fn store(&mut self, stats: &Stats) -> fmt::Result {
         let reports = stats.reports.iter();
         let reports =
@@ -106,15 +146,13 @@ impl Page<'_> {
         metric.encode(self.0.encode_descriptor(name, help, None, metric.metric_type())?)
     }
 
-    fn family<L: EncodeLabelSet, M: EncodeMetric>(
+    fn family<L: EncodeLabelSet, M: EncodeMetric + TypedMetric>(
         &mut self,
         name: &str,
         help: &str,
-        series: impl Iterator<Item = (L, M)>,
+        mut series: impl Iterator<Item = (L, M)>,
     ) -> fmt::Result {
-        let mut series = series.peekable();
-        let Some((_, first)) = series.peek() else { return Ok(()) };
-        let mut family = self.0.encode_descriptor(name, help, None, first.metric_type())?;
+        let mut family = self.0.encode_descriptor(name, help, None, M::TYPE)?;
         series.try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
     }
 }

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::address::{Address, Delta};
 use super::check::{self, each, unreadable};
+use super::measures::{metric_from_wire, metric_to_wire};
 use super::token::{DecisionId, DecisionToken, UnitKey};
 use super::wire;
 use crate::bandit::{
-    CellKey, Cohort, Invalid, LagBin, RewardKind, Tally, Time, limits, reward_deltas,
+    CellKey, Cohort, Invalid, LagBin, MetricId, RewardKind, Tally, Time, limits, reward_deltas,
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -35,6 +36,8 @@ pub type Count = (Address, u64);
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Report {
     pub token: DecisionToken,
+    /// `None` for the reward itself.
+    pub metric: Option<MetricId>,
     /// Under `revenue`, below 0 for a refund.
     pub value: f64,
     /// A hash of the `event_id`, where that tells one order from another; otherwise 0.
@@ -83,6 +86,7 @@ pub struct UnitReport {
     pub order: Option<UnitKey>,
     /// For a report by a provisional id: the decision that the unit was shown.
     pub shown: Option<DecisionToken>,
+    pub metric: Option<MetricId>,
     pub value: f64,
     pub event: u64,
     pub received: Time,
@@ -102,7 +106,7 @@ impl Events {
     pub fn deltas(&self) -> impl Iterator<Item = Delta> {
         let counts = self.counts.iter().map(|(at, count)| (*at, Tally::of_decisions(*count)));
         counts
-            .chain(self.claims.iter().filter_map(Claim::delta))
+            .chain(self.claims.iter().flat_map(Claim::deltas))
             .chain(self.reports.iter().flat_map(Report::deltas))
     }
 
@@ -130,7 +134,15 @@ impl Events {
 
 impl Report {
     pub fn sighting(token: DecisionToken, received: Time) -> Report {
-        Report { token, value: 0.0, event: 0, received, earlier: None, is_sighting: true }
+        Report {
+            token,
+            metric: None,
+            value: 0.0,
+            event: 0,
+            received,
+            earlier: None,
+            is_sighting: true,
+        }
     }
 
     pub fn id(&self) -> ReportId {
@@ -138,12 +150,18 @@ impl Report {
         if self.is_sighting {
             serial.issuer |= SIGHTING;
         }
+        // Issuers are random, so this gives each metric one of its own.
+        serial.issuer ^= u64::from(metric_to_wire(self.metric));
         ((experiment, serial), self.event)
+    }
+
+    pub fn kind(&self) -> RewardKind {
+        self.metric.map_or(self.token.evidence.reward, MetricId::kind)
     }
 
     /// Whether its decision can take more like it, each under an event of its own.
     pub fn is_order(&self) -> bool {
-        !self.is_sighting && self.token.evidence.reward == RewardKind::Revenue
+        !self.is_sighting && self.kind() == RewardKind::Revenue
     }
 
     pub fn is_refund(&self) -> bool {
@@ -162,7 +180,7 @@ impl Report {
 
     /// Whether it says only what silence would say.
     pub fn is_silence(&self) -> bool {
-        !self.is_sighting && self.value == 0.0 && self.token.evidence.reward.silence_is_zero()
+        !self.is_sighting && self.value == 0.0 && self.kind().silence_is_zero()
     }
 
     pub fn order(&self) -> Order {
@@ -173,15 +191,16 @@ impl Report {
     /// A sighting adds its decision. A reward adds itself and, if it is the first of a trial, how
     /// long it took.
     pub fn deltas(&self) -> impl Iterator<Item = Delta> + use<> {
-        let evidence = self.token.evidence;
+        let (evidence, kind) = (self.token.evidence, self.kind());
         let is_first = self.earlier.is_none() && !self.is_refund() && !self.is_silence();
         let is_timed = is_first && self.token.cohort != Cohort::Pinned;
         let lag = CellKey::Lag(LagBin::of(self.received.since(self.token.issued)));
+        let lag = self.metric.map_or(Some(lag), |metric| metric.key(lag)).filter(|_| is_timed);
         let Report { value, earlier, .. } = *self;
         let reward = (!self.is_sighting).then(|| {
-            let keys = self.token.reward_keys(None);
-            keys.flat_map(move |key| reward_deltas(key, evidence.reward, value, earlier))
-                .chain(is_timed.then(|| (lag, Tally::of_reward(0.0))))
+            let keys = self.token.reward_keys(self.metric);
+            keys.flat_map(move |key| reward_deltas(key, kind, value, earlier))
+                .chain(lag.map(|lag| (lag, Tally::of_reward(0.0))))
                 .map(move |(key, tally)| (Address { evidence, key }, tally))
         });
         let decision = self.is_sighting.then(|| self.token.addresses()).into_iter().flatten();
@@ -189,8 +208,9 @@ impl Report {
     }
 
     fn to_wire(self) -> wire::Report {
-        let Report { token, value, event, received, earlier, is_sighting } = self;
+        let Report { token, metric, value, event, received, earlier, is_sighting } = self;
         wire::Report {
+            metric: metric_to_wire(metric),
             token: token.to_bytes(),
             value,
             event,
@@ -204,7 +224,16 @@ impl Report {
         let wire::Report { value, event, earlier, is_sighting, .. } = record;
         check::sums([value, earlier.unwrap_or(0.0)])?;
         let received = check::time(record.received)?;
-        Ok(Report { token: token(&record.token)?, value, event, received, earlier, is_sighting })
+        let metric = metric_from_wire(record.metric);
+        Ok(Report {
+            token: token(&record.token)?,
+            metric,
+            value,
+            event,
+            received,
+            earlier,
+            is_sighting,
+        })
     }
 }
 
@@ -219,9 +248,11 @@ impl Claim {
         held.issued <= self.replaces
     }
 
-    pub fn delta(&self) -> Option<Delta> {
-        let is_trial = self.counts && !self.token.counts_when_seen;
-        is_trial.then(|| (self.token.address(), Tally::of_decisions(1)))
+    pub fn deltas(&self) -> impl Iterator<Item = Delta> + use<> {
+        let (counts, token) = (self.counts, self.token);
+        let trial = (!token.counts_when_seen).then(|| token.addresses()).into_iter().flatten();
+        let addresses = trial.chain(token.strata_addresses()).filter(move |_| counts);
+        addresses.map(|address| (address, Tally::of_decisions(1)))
     }
 
     fn to_wire(self) -> wire::Claim {
@@ -257,6 +288,7 @@ impl UnitReport {
             pinned: self.pinned.map(|key| key.0.into()),
             order: self.order.map(|key| key.0.into()),
             shown: self.shown.map(|token| token.to_bytes()),
+            metric: metric_to_wire(self.metric),
             value: self.value,
             event: self.event,
             received: self.received.0,
@@ -270,6 +302,7 @@ impl UnitReport {
             pinned: record.pinned.as_deref().map(unit).transpose()?,
             order: record.order.as_deref().map(unit).transpose()?,
             shown: record.shown.as_deref().map(token).transpose()?,
+            metric: metric_from_wire(record.metric),
             value: record.value,
             event: record.event,
             received: check::time(record.received)?,

@@ -54,7 +54,8 @@ impl Pod {
     }
 
     async fn report(&self, id: &str) -> Outcome {
-        let request = ReportRequest { target: Target::Decision(id), reward: 1.0, event_id: "" };
+        let request =
+            ReportRequest { target: Target::Decision(id), metric: "", reward: 1.0, event_id: "" };
         self.engine.report([Ok(request)].into_iter()).await.remove(0).unwrap()
     }
 

@@ -238,7 +238,7 @@ async fn a_data_folder_and_decision_ids_of_format_1_open_whole() {
     let reports = [(id("reported"), ""), (id("unreported"), ""), (ann, "second"), (ann, "third")];
     let reports = reports
         .into_iter()
-        .map(|(target, event_id)| Ok(ReportRequest { target, reward: 1.0, event_id }));
+        .map(|(target, event_id)| Ok(ReportRequest { target, metric: "", reward: 1.0, event_id }));
     assert_eq!(engine.report(reports).await, [Duplicate, Counted, Duplicate, Counted].map(Ok));
     running.stop();
 }

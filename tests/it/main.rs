@@ -22,6 +22,7 @@ mod fuzz;
 mod grpc;
 mod history;
 mod lifecycle;
+mod measuring;
 mod metrics;
 mod ofrep;
 mod ordinary;

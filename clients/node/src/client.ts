@@ -45,6 +45,8 @@ export interface TopKOptions {
 export interface ReportOptions {
   /** For revenue: an order number, say. Distinct ones add up. */
   eventId?: Id | null;
+  /** One of the experiment's metrics, to report instead of its reward. */
+  metric?: string;
 }
 
 /** A `ChooseRequest` or, with `k`, a `ChooseTopKRequest` of bandit.proto. */
@@ -56,7 +58,7 @@ export interface DecisionRequest {
 }
 
 /** A `ReportRequest` of bandit.proto. */
-export type ReportRequest = { reward: number; eventId?: string } & (
+export type ReportRequest = { reward: number; eventId?: string; metric?: string } & (
   | { decisionId: string }
   | { experiment: string; unitId: string }
 );
@@ -105,14 +107,12 @@ export class Client {
   /** Queues a decision's reward and returns at once. Without an id it does nothing. */
   report(decisionId: string | null | undefined, reward: number, options: ReportOptions = {}): void {
     if (!decisionId) return;
-    const eventId = options.eventId?.toString();
-    this.queueReport({ decisionId: String(decisionId), reward: Number(reward), eventId });
+    this.queueReport({ decisionId: String(decisionId), ...reported(reward, options) });
   }
 
   /** As `report`, for the decision that this unit was given. */
   reportUnit(experiment: string, unitId: Id, reward: number, options: ReportOptions = {}): void {
-    const eventId = options.eventId?.toString();
-    this.queueReport({ experiment, unitId: String(unitId), reward: Number(reward), eventId });
+    this.queueReport({ experiment, unitId: String(unitId), ...reported(reward, options) });
   }
 
   /** Queues the news that these decisions were shown, for `count_when = "seen"`. */
@@ -164,4 +164,8 @@ export class Client {
       return fallback.map((arm) => ({ id: "", arm, payload: "", isFallback: true }));
     }
   }
+}
+
+function reported(reward: number, { eventId, metric }: ReportOptions) {
+  return { reward: Number(reward), eventId: eventId?.toString(), metric: metric?.toString() };
 }

@@ -6,6 +6,7 @@ export interface Report {
   arm?: string;
   reward: number;
   eventId?: string;
+  metric?: string;
 }
 
 /** Stands in for a `Client` in unit tests. It needs no sidecar, and records what is reported. */
@@ -49,7 +50,8 @@ export class FakeClient extends Client {
         : experiment === report.experiment && unitId === report.unitId,
     );
     const experiment = "experiment" in report ? report.experiment : served?.experiment;
-    const { reward, eventId } = report;
-    this.reports.push({ experiment, arm: served?.arm, reward, ...(eventId && { eventId }) });
+    const { reward, eventId, metric } = report;
+    const given = { ...(eventId && { eventId }), ...(metric && { metric }) };
+    this.reports.push({ experiment, arm: served?.arm, reward, ...given });
   }
 }

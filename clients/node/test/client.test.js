@@ -42,8 +42,10 @@ test("orders are reported by unit", async (t) => {
   const bandit = connect(sidecar.address);
   await bandit.choose("banner", { fallback: "none", unitId: 0 });
   for (const eventId of [1, 2, 1]) bandit.reportUnit("banner", 0, 10.5 * eventId, { eventId });
+  bandit.reportUnit("banner", 0, 2, { eventId: 1, metric: "margin" });
   assert(await bandit.flush(PATIENCE));
   assert.equal(await sidecar.total("banner", "rewardSum"), 31.5);
+  assert.equal(await sidecar.total("banner", "rewardSum", "margin"), 2);
 });
 
 test("only what was seen is counted", async (t) => {

@@ -16,6 +16,7 @@ count_when = "seen"
 [experiments.banner]
 arms = ["sale"]
 reward = "revenue"
+metric = ["margin=revenue"]
 `;
 
 /** It listens on a Unix socket, whose address survives a restart, and on a free port. */
@@ -58,12 +59,13 @@ export class Sidecar {
     this.process.kill("SIGSTOP");
   }
 
-  async total(name, field) {
+  async total(name, field, metric) {
     const response = await fetch(`http://${this.tcpAddress}/bandit.v1.AdminService/Inspect`, {
       method: "POST",
       headers: { "content-type": "application/json", "connect-protocol-version": "1" },
       body: JSON.stringify({ name }),
     });
-    return (await response.json()).arms.reduce((sum, arm) => sum + Number(arm[field]), 0);
+    const results = (await response.json()).arms.map((arm) => (metric ? arm.metrics[metric] : arm));
+    return results.reduce((sum, result) => sum + Number(result[field]), 0);
   }
 }

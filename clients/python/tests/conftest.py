@@ -20,6 +20,7 @@ count_when = "seen"
 [experiments.banner]
 arms = ["sale"]
 reward = "revenue"
+metric = ["margin=revenue"]
 """
 
 
@@ -49,7 +50,7 @@ class Sidecar:
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)
 
-    def total(self, experiment, field):
+    def total(self, experiment, field, metric=None):
         request = urllib.request.Request(
             f"http://{self.tcp_address}/bandit.v1.AdminService/Inspect",
             json.dumps({"name": experiment}).encode(),
@@ -57,7 +58,8 @@ class Sidecar:
         )
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with without_proxy.open(request) as response:
-            return sum(float(arm[field]) for arm in json.load(response)["arms"])
+            arms = json.load(response)["arms"]
+        return sum(float((arm["metrics"][metric] if metric else arm)[field]) for arm in arms)
 
 
 @pytest.fixture

@@ -54,8 +54,10 @@ def test_orders_are_reported_by_unit(sidecar, connect, wait):
     wait(bandit.choose("banner", fallback="none", unit_id=0))
     for order, value in [(1, 20), (2, 5.5), (1, 20)]:
         bandit.report_unit("banner", 0, value, event_id=order)
+        bandit.report_unit("banner", 0, 2, event_id=order, metric="margin")
     assert wait(bandit.flush(PATIENCE))
     assert sidecar.total("banner", "rewardSum") == 25.5
+    assert sidecar.total("banner", "rewardSum", metric="margin") == 4
 
 
 def test_only_what_was_seen_is_counted(sidecar, connect, wait):

@@ -1,15 +1,20 @@
 //! Checks reports, finds the decisions of those that name a unit, and hands them to the writer.
 
+use std::time::Duration;
+
 use siphasher::sip::SipHasher24;
 
-use super::live::Directory;
-use crate::bandit::{Invalid, Reward, RewardKind, Time, limits};
+use super::live::{Directory, Live};
+use crate::bandit::{Invalid, MetricId, Reward, RewardKind, Time, limits, metric};
 use crate::engine::error::Error;
 use crate::engine::inbox::{Found, Submission};
 use crate::engine::outcome::Outcome;
 use crate::engine::shared::Shared;
-use crate::record::{Report, Secrets, UnitKey, UnitReport};
+use crate::record::{DecisionToken, Report, Secrets, UnitKey, UnitReport};
 use crate::require;
+
+/// A new experiment reaches every pod of a fleet well within this time.
+const SPREAD: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy)]
 pub enum Target<'a> {
@@ -20,6 +25,8 @@ pub enum Target<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct ReportRequest<'a> {
     pub target: Target<'a>,
+    /// Empty for the reward itself.
+    pub metric: &'a str,
     pub reward: f64,
     /// Empty for none.
     pub event_id: &'a str,
@@ -100,10 +107,16 @@ impl Checker<'_> {
         match request.target {
             Target::Decision(id) => {
                 let token = self.secrets.verify(id)?;
-                let (value, event) = value_and_event(token.evidence.reward, request)?;
+                let metric = match request.metric {
+                    "" => None,
+                    name => metric_of(self.experiment_of(&token)?, name)?,
+                };
+                let (value, event) =
+                    value_and_event(metric.map_or(token.evidence.reward, MetricId::kind), request)?;
                 let received = self.now;
                 Ok(by_id(Report {
                     token,
+                    metric,
                     value,
                     event,
                     received,
@@ -115,6 +128,18 @@ impl Checker<'_> {
         }
     }
 
+    /// An id does not say which metrics there are, so for those its experiment must be known here.
+    fn experiment_of(&self, token: &DecisionToken) -> Result<&Live, Error> {
+        let cause = "the decision's experiment is not known at this pod";
+        match self.directory.by_id.get(&token.evidence.experiment) {
+            Some(live) => Ok(live),
+            None if self.directory.is_partial || self.now < token.issued + SPREAD => {
+                Err(Error::Unavailable(format!("{cause}, or not yet")))
+            }
+            None => Err(Error::NotFound(cause.into())),
+        }
+    }
+
     fn sighting(&self, id: &str) -> Result<Submission, Error> {
         Ok(by_id(Report::sighting(self.secrets.verify(id)?, self.now)))
     }
@@ -122,13 +147,16 @@ impl Checker<'_> {
     fn by_unit(&self, name: &str, unit: &str, request: ReportRequest) -> Result<Submission, Error> {
         check_id("unit_id", unit)?;
         let live = self.directory.named(name)?;
-        let (value, event) = value_and_event(live.evidence.reward, request)?;
+        let metric = metric_of(live, request.metric)?;
+        let (value, event) =
+            value_and_event(metric.map_or(live.evidence.reward, MetricId::kind), request)?;
         let key = |scope| self.secrets.unit_key(live.evidence.experiment, scope, unit);
         let report = UnitReport {
             unit: key(0),
             pinned: live.pin_for(&None).map(|arm| key(live.pin_scope(arm))),
             order: hash(request.event_id, false).map(key),
             shown: None,
+            metric,
             value,
             event,
             received: self.now,
@@ -162,14 +190,36 @@ impl Checker<'_> {
 
 /// A provisional id stands for a unit, whose decision has to be looked up.
 fn by_id(report: Report) -> Submission {
-    let Report { token, value, event, received, is_sighting, .. } = report;
+    let Report { token, metric, value, event, received, is_sighting, .. } = report;
     let Some(unit) = token.unit().filter(|_| received <= report.deadline()) else {
         return Submission::Direct(report);
     };
     let (order, shown) = (Some(UnitKey::of_provisional(&token, event)), Some(token));
-    let report =
-        UnitReport { unit, pinned: None, order, shown, value, event, received, is_sighting };
+    let report = UnitReport {
+        unit,
+        pinned: None,
+        order,
+        shown,
+        metric,
+        value,
+        event,
+        received,
+        is_sighting,
+    };
     Submission::ByUnit(report, Found::NotYet)
+}
+
+/// `None` for the empty name.
+fn metric_of(live: &Live, name: &str) -> Result<Option<MetricId>, Invalid> {
+    let (experiment, settings) = (&live.experiment.name, live.experiment.settings());
+    check_id("metric", name)?;
+    let id = settings.metric(name);
+    require!(
+        id.is_some() || name.is_empty(),
+        "experiment {experiment:?} has no metric {name:?}; {}",
+        metric::list(&settings.metrics)
+    );
+    Ok(id)
 }
 
 /// Only under `revenue` does the event tell one report for a decision from another.

@@ -87,7 +87,7 @@ impl Collector {
                     continue;
                 }
                 Activity::Won(claim) => {
-                    if let Some((address, _)) = claim.delta() {
+                    for (address, _) in claim.deltas() {
                         *units_won.entry(address).or_default() += 1;
                     }
                     events.claims.push(Claim { counts: false, ..claim });

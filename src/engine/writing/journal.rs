@@ -300,7 +300,15 @@ mod tests {
 
     fn order(decision: u64) -> Report {
         let token = DecisionToken::example(RewardKind::Revenue, decision, 1 << 39);
-        Report { token, value: 5.0, event: 7, received: Time(0), earlier: None, is_sighting: false }
+        Report {
+            token,
+            value: 5.0,
+            event: 7,
+            received: Time(0),
+            earlier: None,
+            metric: None,
+            is_sighting: false,
+        }
     }
 
     fn events(report: Report) -> Change {

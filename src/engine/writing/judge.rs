@@ -123,13 +123,13 @@ impl Judge<'_> {
     }
 
     fn by_unit(&mut self, report: UnitReport, token: DecisionToken) -> anyhow::Result<Judgement> {
-        let UnitReport { value, event, received, order, is_sighting, .. } = report;
+        let UnitReport { metric, value, event, received, order, is_sighting, .. } = report;
         // The unit's decision may be from when the experiment had another kind of reward.
-        if Reward::or_refund(token.evidence.reward, value).is_err() {
+        let report = Report { token, metric, value, event, received, earlier: None, is_sighting };
+        if Reward::or_refund(report.kind(), value).is_err() {
             return Ok(only(Outcome::Expired));
         }
-        let judgement =
-            self.report(Report { token, value, event, received, earlier: None, is_sighting })?;
+        let judgement = self.report(report)?;
         let is_credited = judgement.new.is_some() || judgement.outcome == Outcome::Duplicate;
         if let Some(unit) = order.filter(|_| is_credited) {
             let replaces = Time(token.issued.0.saturating_sub(1));
@@ -161,7 +161,15 @@ mod tests {
 
     fn report(kind: RewardKind, decision: u64, value: f64) -> Report {
         let token = DecisionToken::example(kind, decision, DEADLINE);
-        Report { token, value, event: 0, received: Time(50), earlier: None, is_sighting: false }
+        Report {
+            token,
+            value,
+            event: 0,
+            received: Time(50),
+            earlier: None,
+            metric: None,
+            is_sighting: false,
+        }
     }
 
     /// Decision 1 has been rewarded with 10, for event 0. Decision 9 is from before a reset.
@@ -266,6 +274,7 @@ mod tests {
             value: 1.0,
             event: 0,
             received: Time(50),
+            metric: None,
             is_sighting: false,
         };
         let [new, rewarded] =

@@ -196,6 +196,8 @@ fn count_in_metrics(judgements: &[Judgement], shared: &Shared) {
         let arm = live.position(report.token.arm);
         if report.is_sighting {
             stats.decisions(live, arm, 1);
+        } else if let Some(metric) = report.metric {
+            stats.metric(live, arm, metric, report);
         } else if report.is_refund() {
             stats.refund(live, report.value);
         } else if !report.is_silence() {

@@ -3,6 +3,7 @@
 mod faults;
 mod feeds;
 mod history;
+mod measuring;
 pub mod servers;
 mod setups;
 mod sharing;

@@ -46,16 +46,33 @@ class BaseClient:
         self._reports = PerProcess(lambda: Outbox(partial(self._send, "ReportBatch", "requests")))
         self._sightings = PerProcess(lambda: Outbox(partial(self._send, "Seen", "decisionIds")))
 
-    def report(self, decision_id: str | None, reward: float, *, event_id: Id | None = None) -> None:
-        """Queues a decision's reward and returns at once. Without an id it does nothing."""
+    def report(
+        self,
+        decision_id: str | None,
+        reward: float,
+        *,
+        event_id: Id | None = None,
+        metric: str = "",
+    ) -> None:
+        """Queues a decision's reward and returns at once. Without an id it does nothing.
+
+        metric: one of the experiment's metrics, to report instead of its reward.
+        """
         if decision_id:
-            self._report({"decisionId": str(decision_id)}, reward, event_id)
+            self._report({"decisionId": str(decision_id)}, reward, event_id, metric)
 
     def report_unit(
-        self, experiment: str, unit_id: Id, reward: float, *, event_id: Id | None = None
+        self,
+        experiment: str,
+        unit_id: Id,
+        reward: float,
+        *,
+        event_id: Id | None = None,
+        metric: str = "",
     ) -> None:
         """As `report`, for the decision that this unit was given."""
-        self._report({"experiment": str(experiment), "unitId": text(unit_id)}, reward, event_id)
+        subject = {"experiment": str(experiment), "unitId": text(unit_id)}
+        self._report(subject, reward, event_id, metric)
 
     def seen(self, *decision_ids: str | None) -> None:
         """Queues the news that these decisions were shown, for `count_when = "seen"`."""
@@ -67,8 +84,9 @@ class BaseClient:
         """How many reports this process has given up on. The log tells why."""
         return self._reports.get().dropped + self._sightings.get().dropped
 
-    def _report(self, subject: Json, reward: float, event_id: Id | None) -> None:
-        self._reports.get().put({**subject, "reward": float(reward), "eventId": text(event_id)})
+    def _report(self, subject: Json, reward: float, event_id: Id | None, metric: str) -> None:
+        report = {"reward": float(reward), "eventId": text(event_id), "metric": text(metric)}
+        self._reports.get().put({**subject, **report})
 
     def _seen(self, decision_id: str) -> None:
         self._sightings.get().put(decision_id)

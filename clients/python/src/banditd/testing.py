@@ -23,6 +23,7 @@ class Report:
     arm: str | None
     reward: float
     event_id: str = ""
+    metric: str = ""
 
 
 class _Fake(BaseClient):
@@ -66,13 +67,13 @@ class _Fake(BaseClient):
     def _seen(self, decision_id: str) -> None:
         self.seen_ids.append(decision_id)
 
-    def _report(self, subject: Json, reward: float, event_id: Id | None) -> None:
+    def _report(self, subject: Json, reward: float, event_id: Id | None, metric: str) -> None:
         if "decisionId" in subject:
             experiment, arm = self._by_id.get(subject["decisionId"], (None, None))
         else:
             experiment = subject["experiment"]
             arm = self._by_unit.get((subject["experiment"], subject["unitId"]))
-        self.reports.append(Report(experiment, arm, float(reward), text(event_id)))
+        self.reports.append(Report(experiment, arm, float(reward), text(event_id), text(metric)))
 
 
 class FakeClient(_Fake, Client):
