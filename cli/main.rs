@@ -2,10 +2,12 @@
 
 mod commands;
 mod confirm;
+mod demo;
 mod failure;
 mod files;
 mod output;
 mod remote;
+mod ui;
 
 use std::process::ExitCode;
 
@@ -41,6 +43,8 @@ enum Command {
     Status(overview::Status),
     Inspect(inspect::Inspect),
     History(history::History),
+    Ui(commands::ui::Ui),
+    Demo(commands::demo::Start),
     Choose(decide::Choose),
     Report(decide::Report),
     Update(lifecycle::Update),
@@ -72,6 +76,8 @@ async fn run(Cli { command, remote, output, consent }: Cli) -> anyhow::Result<()
         Command::Inspect(command) if command.watch => output.watch(|| command.run(&remote)).await,
         Command::Inspect(command) => output.show(&command.run(&remote).await?),
         Command::History(command) => output.show(&command.run(&remote).await?),
+        Command::Ui(command) => command.run(&remote).await,
+        Command::Demo(command) => command.run().await,
         Command::Choose(command) => output.show(&command.run(&remote).await?),
         Command::Report(command) => output.show(&command.run(&remote).await?),
         Command::Update(command) => output.show(&command.run(&remote).await?),

@@ -55,15 +55,29 @@ impl Remote {
         self.admin_within(SNAPSHOT_TIMEOUT).await
     }
 
+    pub fn address(&self) -> &str {
+        &self.addr
+    }
+
+    /// For a program that runs on: it connects at the first call, and again after each failure.
+    pub fn channel(&self) -> anyhow::Result<Channel> {
+        let timeout = self.timeout(USUAL_TIMEOUT)?;
+        Ok(self.endpoint()?.timeout(timeout).connect_timeout(timeout).connect_lazy())
+    }
+
     async fn admin_within(&self, usual: Duration) -> anyhow::Result<AdminClient> {
-        let client = AdminServiceClient::new(self.connect(usual).await?);
-        Ok(client.max_decoding_message_size(ADMIN_MESSAGE_BYTES))
+        Ok(admin_client(self.connect(usual).await?))
+    }
+
+    fn timeout(&self, usual: Duration) -> anyhow::Result<Duration> {
+        let timeout = self.timeout.map_or(usual, |span| span.0);
+        ensure!(!timeout.is_zero(), Usage("--timeout must be more than 0".into()));
+        Ok(timeout)
     }
 
     async fn connect(&self, usual: Duration) -> anyhow::Result<Connection> {
         let bearer = Bearer(self.token_file.as_deref().map(read_token).transpose()?);
-        let timeout = self.timeout.map_or(usual, |span| span.0);
-        ensure!(!timeout.is_zero(), Usage("--timeout must be more than 0".into()));
+        let timeout = self.timeout(usual)?;
         let endpoint = self.endpoint()?.timeout(timeout);
         let cause = match tokio::time::timeout(timeout.min(USUAL_TIMEOUT), endpoint.connect()).await
         {
@@ -96,6 +110,19 @@ impl Remote {
     }
 }
 
+/// A client that shows this token, and not the one of `--token-file`.
+pub fn admin_with(channel: Channel, token: Option<&str>) -> AdminClient {
+    admin_client(InterceptedService::new(channel, Bearer(token.and_then(header))))
+}
+
+fn admin_client(connection: Connection) -> AdminClient {
+    AdminServiceClient::new(connection).max_decoding_message_size(ADMIN_MESSAGE_BYTES)
+}
+
+fn header(token: &str) -> Option<AsciiMetadataValue> {
+    format!("Bearer {token}").parse().ok()
+}
+
 /// Adds a scheme, so that a token leaves this machine in the clear only if `http://` says so.
 fn url(address: &str, wants_tls: bool) -> Option<String> {
     if ["unix:", "http://", "https://"].iter().any(|scheme| address.starts_with(scheme)) {
@@ -113,7 +140,7 @@ fn read_token(path: &Path) -> anyhow::Result<AsciiMetadataValue> {
     let text =
         fs::read_to_string(path).with_context(|| format!("cannot read the token file {file}"))?;
     let token = text.trim_start_matches('\u{feff}').split_whitespace().next();
-    let value = token.and_then(|token| format!("Bearer {token}").parse().ok());
+    let value = token.and_then(header);
     value.with_context(|| format!("the token file {file} holds no token"))
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use banditd::proto::{self, ArmList, ArmNames, ListedArm, NewArms, edit_request::Edit};
-use banditd::words::{plural, some_of};
+use banditd::words::some_of;
 
 use super::change::{Changed, edit};
 use crate::confirm::Consent;
@@ -73,17 +73,15 @@ pub struct Unpin {
 
 impl Arm {
     pub async fn run(self, remote: &Remote, consent: Consent) -> anyhow::Result<Changed> {
-        let (name, change, message) = match self {
+        let (name, change) = match self {
             Arm::Add { which: Arms { name, arms }, payload } => {
-                let message = format!("Added {} to {name}.", some_of(&arms));
-                (name, Edit::AddArms(NewArms { arms, payload }), message)
+                (name, Edit::AddArms(NewArms { arms, payload }))
             }
             Arm::Remove(Arms { name, arms }) => {
                 let listed = some_of(&arms);
                 consent
                     .ask(&format!("drop the evidence of {listed:?}, which `arm disable` keeps"))?;
-                let message = format!("Removed {listed} from {name}.");
-                (name, Edit::RemoveArms(ArmNames { arms }), message)
+                (name, Edit::RemoveArms(ArmNames { arms }))
             }
             Arm::Set { name, arms, file } => {
                 let arms = match file {
@@ -92,37 +90,23 @@ impl Arm {
                         arms.into_iter().map(|name| ListedArm { name, payload: None }).collect()
                     }
                 };
-                return set_arms(remote, name, arms).await;
+                (name, Edit::SetArms(ArmList { arms }))
             }
-            Arm::Disable(Arms { name, arms }) => {
-                let message = format!("Disabled {} in {name}.", some_of(&arms));
-                (name, Edit::DisableArms(ArmNames { arms }), message)
-            }
-            Arm::Enable(Arms { name, arms }) => {
-                let message = format!("Enabled {} in {name}.", some_of(&arms));
-                (name, Edit::EnableArms(ArmNames { arms }), message)
-            }
+            Arm::Disable(Arms { name, arms }) => (name, Edit::DisableArms(ArmNames { arms })),
+            Arm::Enable(Arms { name, arms }) => (name, Edit::EnableArms(ArmNames { arms })),
         };
-        edit(remote, name, change, message).await
+        edit(remote, name, change).await
     }
-}
-
-async fn set_arms(remote: &Remote, name: String, arms: Vec<ListedArm>) -> anyhow::Result<Changed> {
-    let names: Vec<String> = arms.iter().map(|arm| arm.name.clone()).collect();
-    let message = format!("{name} has {}: {}.", plural(names.len() as u64, "arm"), some_of(&names));
-    edit(remote, name, Edit::SetArms(ArmList { arms }), message).await
 }
 
 impl Pin {
     pub async fn run(self, remote: &Remote) -> anyhow::Result<Changed> {
-        let message = format!("Pinned {}: it serves {} to everyone.", self.name, self.arm);
-        edit(remote, self.name, Edit::Pin(self.arm), message).await
+        edit(remote, self.name, Edit::Pin(self.arm)).await
     }
 }
 
 impl Unpin {
     pub async fn run(self, remote: &Remote) -> anyhow::Result<Changed> {
-        let message = format!("Unpinned {}: its policy chooses.", self.name);
-        edit(remote, self.name, Edit::Unpin(proto::Unpin {}), message).await
+        edit(remote, self.name, Edit::Unpin(proto::Unpin {})).await
     }
 }

@@ -9,7 +9,7 @@ use super::change::{Changed, edit};
 use crate::confirm::Consent;
 use crate::failure::Usage;
 use crate::output::inspect::settings_in_words;
-use crate::remote::Remote;
+use crate::remote::{AdminClient, Remote};
 
 /// Start an experiment
 #[derive(clap::Args)]
@@ -71,18 +71,24 @@ impl From<Settings> for proto::Settings {
 impl Create {
     pub async fn run(self, remote: &Remote) -> anyhow::Result<Changed> {
         let Create { name, arms, settings } = self;
-        let counted = plural(arms.len() as u64, "arm");
         let arms = arms.iter().map(|arm| arm.trim().into()).collect();
-        let request =
-            proto::CreateRequest { name: name.clone(), arms, settings: Some(settings.into()) };
-        let settings = remote.admin().await?.create(request).await?.into_inner().settings;
-        let settings = settings_in_words(&settings.unwrap_or_default());
-        Ok(Changed {
-            message: format!("Created {name}: {counted}, {settings}."),
-            name,
-            this_pod_only: false,
-        })
+        let request = proto::CreateRequest { name, arms, settings: Some(settings.into()) };
+        create(remote.admin().await?, request).await
     }
+}
+
+pub async fn create(
+    mut client: AdminClient,
+    request: proto::CreateRequest,
+) -> anyhow::Result<Changed> {
+    let (name, arms) = (request.name.clone(), plural(request.arms.len() as u64, "arm"));
+    let settings = client.create(request).await?.into_inner().settings;
+    let settings = settings_in_words(&settings.unwrap_or_default());
+    Ok(Changed {
+        message: format!("Created {name}: {arms}, {settings}."),
+        name,
+        this_pod_only: false,
+    })
 }
 
 impl Update {
@@ -90,17 +96,14 @@ impl Update {
         let settings = proto::Settings::from(self.settings);
         let nothing = Usage("name a setting to change; see banditctl update --help".into());
         ensure!(settings != proto::Settings::default(), nothing);
-        let message = format!("Updated {}.", self.name);
-        edit(remote, self.name, Edit::Update(settings), message).await
+        edit(remote, self.name, Edit::Update(settings)).await
     }
 }
 
 impl Reset {
     pub async fn run(self, remote: &Remote, consent: Consent) -> anyhow::Result<Changed> {
         consent.ask(&format!("forget all evidence and history of {:?}", self.name))?;
-        let message =
-            format!("Reset {}. Rewards for its earlier decisions will not count.", self.name);
-        edit(remote, self.name, Edit::Reset(proto::Reset {}), message).await
+        edit(remote, self.name, Edit::Reset(proto::Reset {})).await
     }
 }
 
@@ -108,7 +111,11 @@ impl Delete {
     pub async fn run(self, remote: &Remote, consent: Consent) -> anyhow::Result<Changed> {
         let name = self.name;
         consent.ask(&format!("delete {name:?} and its evidence"))?;
-        remote.admin().await?.delete(proto::DeleteRequest { name: name.clone() }).await?;
-        Ok(Changed { message: format!("Deleted {name}."), name, this_pod_only: false })
+        delete(remote.admin().await?, name).await
     }
+}
+
+pub async fn delete(mut client: AdminClient, name: String) -> anyhow::Result<Changed> {
+    client.delete(proto::DeleteRequest { name: name.clone() }).await?;
+    Ok(Changed { message: format!("Deleted {name}."), name, this_pod_only: false })
 }

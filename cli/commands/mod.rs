@@ -1,9 +1,10 @@
 //! A file for each command or family. A command returns a view and prints nothing.
 
 pub mod arm;
-mod change;
+pub mod change;
 pub mod completions;
 pub mod decide;
+pub mod demo;
 pub mod history;
 pub mod inspect;
 pub mod lifecycle;
@@ -11,5 +12,6 @@ pub mod overview;
 pub mod replay;
 pub mod simulate;
 pub mod snapshot;
+pub mod ui;
 pub mod validate;
 pub mod warm_start;

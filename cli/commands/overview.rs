@@ -62,16 +62,39 @@ impl View for StatusResponse {
             plural(self.experiments.into(), "experiment"),
         ));
         text += &format!("Data:   {}\n", plain(&self.data_dir));
-        text += &self.fleet.as_ref().map_or("Fleet:  none\n".into(), |it| fleet(it, screen));
-        if let Some(error) = &self.disk_error {
-            let message = format!("The disk refuses writes, so Report fails: {}", plain(error));
-            text += &format!("\n{}", screen.warning(&message));
+        text += &self.fleet.as_ref().map_or("Fleet:  none\n".into(), fleet);
+        for problem in problems(self) {
+            text += &format!("\n{}", screen.warning(&plain(&problem)));
         }
         text
     }
 }
 
-fn fleet(fleet: &Fleet, screen: Screen) -> String {
+/// What is wrong with the fleet or the disk, a sentence each.
+pub fn problems(status: &StatusResponse) -> Vec<String> {
+    let mut problems = Vec::new();
+    if let Some(fleet) = &status.fleet {
+        let (waiting, dropped) = (plural(fleet.backlog, "event"), plural(fleet.dropped, "event"));
+        problems.extend(
+            fleet
+                .error
+                .iter()
+                .map(|error| format!("This pod cannot sync, and holds {waiting}: {error}")),
+        );
+        problems.extend(
+            (fleet.dropped > 0).then(|| format!("{dropped} came too late for Valkey to count.")),
+        );
+    }
+    problems.extend(
+        status
+            .disk_error
+            .iter()
+            .map(|error| format!("The disk refuses writes, so Report fails: {error}")),
+    );
+    problems
+}
+
+fn fleet(fleet: &Fleet) -> String {
     let mut table = Table::new(&["<  POD", "LAST SYNC", "BACKLOG"]);
     for pod in &fleet.pods {
         let silent = roughly(Duration::try_from_secs_f64(pod.silent_seconds).unwrap_or_default());
@@ -81,16 +104,6 @@ fn fleet(fleet: &Fleet, screen: Screen) -> String {
     let mut text = format!("Fleet:  {}, prefix {}\n", plain(&fleet.address), plain(&fleet.prefix));
     if !fleet.pods.is_empty() {
         text += &format!("\n{table}");
-    }
-    if let Some(error) = &fleet.error {
-        let waiting = plural(fleet.backlog, "event");
-        let message = format!("This pod cannot sync, and holds {waiting}: {}", plain(error));
-        text += &format!("\n{}", screen.warning(&message));
-    }
-    if fleet.dropped > 0 {
-        let message =
-            format!("{} came too late for Valkey to count.", plural(fleet.dropped, "event"));
-        text += &format!("\n{}", screen.warning(&message));
     }
     text
 }

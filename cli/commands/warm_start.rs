@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
 use banditd::proto::{self, edit_request::Edit};
-use banditd::words::plural;
 
 use super::change::{Changed, edit};
 use crate::files;
@@ -21,9 +20,6 @@ pub struct WarmStart {
 impl WarmStart {
     pub async fn run(self, remote: &Remote) -> anyhow::Result<Changed> {
         let arms = files::read(&self.file, files::history::parse)?;
-        let trials = arms.values().map(|history| history.trials).fold(0, u64::saturating_add);
-        let (trials, counted) = (plural(trials, "trial"), plural(arms.len() as u64, "arm"));
-        let message = format!("Set the history of {counted} in {}: {trials}.", self.name);
-        edit(remote, self.name, Edit::WarmStart(proto::WarmStart { arms }), message).await
+        edit(remote, self.name, Edit::WarmStart(proto::WarmStart { arms })).await
     }
 }

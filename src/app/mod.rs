@@ -83,7 +83,7 @@ fn runtime(threads: u16) -> io::Result<Runtime> {
 }
 
 /// Catches the signals from this call on, so one that comes during start-up is not lost.
-fn stop_signal() -> io::Result<impl Future<Output = &'static str>> {
+pub fn stop_signal() -> io::Result<impl Future<Output = &'static str>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     // Once caught, this no longer kills: a limit on file size is then a full disk like any other.

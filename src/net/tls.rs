@@ -40,7 +40,7 @@ impl Tls {
         Ok(Tls(Arc::new(config).into()))
     }
 
-    pub(super) async fn accept(&self, io: Box<dyn Io>) -> io::Result<Box<dyn Io>> {
+    pub async fn accept(&self, io: Box<dyn Io>) -> io::Result<Box<dyn Io>> {
         let handshake = Box::pin(self.0.accept(io));
         Ok(Box::new(tokio::time::timeout(HANDSHAKE, handshake).await??))
     }

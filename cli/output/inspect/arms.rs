@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 
 use banditd::proto::{ArmResult, InspectResponse};
-use banditd::words::{a_chance, chance, count, plural, signed_percent};
+use banditd::words::{a_chance, count, plural, signed_percent};
 use console::{measure_text_width, style, truncate_str};
 
-use super::{axis::Axis, scale::Scale};
+use super::figures::{self, estimate};
+use super::scale::Scale;
 use crate::output::{Screen, table::Table};
 
 const SHOWN: usize = 10;
@@ -49,12 +50,7 @@ struct Rows<'a> {
 
 /// The table, then a line on the arms that it leaves out.
 pub fn table(answer: &InspectResponse, all_arms: bool, screen: Screen) -> Vec<String> {
-    let mut arms: Vec<&ArmResult> = answer.arms.iter().collect();
-    arms.sort_by(|a, b| {
-        let rank = |arm: &ArmResult| (!arm.enabled, arm.unreported, arm.trials == 0.0);
-        let by_odds = rank(a).cmp(&rank(b)).then(b.prob_best.total_cmp(&a.prob_best));
-        by_odds.then(a.expected_loss.total_cmp(&b.expected_loss))
-    });
+    let arms = figures::best_first(&answer.arms);
     let (shown, hidden) = arms.split_at(if all_arms { arms.len() } else { arms.len().min(SHOWN) });
     let rows = Rows { answer, arms: shown };
     let mut blocks = vec![render(&rows.fitted(screen))];
@@ -93,13 +89,9 @@ impl Rows<'_> {
     }
 
     fn columns(&self, screen: Screen) -> Vec<Column> {
-        let widths =
-            self.arms.iter().filter_map(|arm| estimate(arm)).map(|(_, [low, high])| high - low);
-        let scale = Scale::of(self.answer, widths.fold(f64::INFINITY, f64::min));
+        let scale = figures::scale(self.answer, self.arms);
         let [recent, all] =
             if self.answer.changed_ms.is_some() { ["RECENT", "ALL"] } else { ["", ""] };
-        let is_pass_fail =
-            self.answer.settings.as_ref().is_some_and(|it| it.reward() == "pass-fail");
         let mut columns = vec![
             self.names(screen),
             self.column(Need::Always, [recent, "TRIALS"], |arm| Some(count(arm.trials))),
@@ -107,10 +99,10 @@ impl Rows<'_> {
         if self.answer.arms.iter().any(|arm| arm.decisions > 0 || arm.rewards > 0) {
             columns.extend([
                 self.column(Need::Rewards, [all, "REWARDS"], |arm| {
-                    Some(count(if is_pass_fail { arm.reward_sum } else { arm.rewards as f64 }))
+                    Some(count(figures::rewards(self.answer, arm)))
                 }),
                 self.column(Need::Share, ["SHARE", "NOW"], |arm| {
-                    Some(format!("{:.1}%", 100.0 * arm.current_share))
+                    Some(figures::share(arm.current_share))
                 }),
             ]);
         }
@@ -123,18 +115,16 @@ impl Rows<'_> {
             columns.push(self.column(Need::IntervalEnds, ["", "95% INTERVAL"], ends));
             columns.push(self.axis(*AXIS_WIDTH.start()));
         }
-        columns.push(self.column(Need::Always, ["", "P(BEST)"], |arm| match arm {
-            ArmResult { enabled: false, .. } => Some("disabled".into()),
-            ArmResult { unreported: true, .. } => Some("unreported".into()),
-            _ => self.answer.has_odds.then(|| chance(arm.prob_best)),
-        }));
+        columns.push(
+            self.column(Need::Always, ["", "P(BEST)"], |arm| figures::odds(self.answer, arm)),
+        );
         if self.arms.iter().any(|arm| arm.lift.is_some()) {
             columns.push(self.column(Need::Lift, ["", "LIFT"], |arm| arm.lift.map(signed_percent)));
-            columns.push(self.column(Need::LiftInterval, ["", "95% INTERVAL"], |arm| {
-                let [low, high] =
-                    <[f64; 2]>::try_from(&arm.lift_interval[..]).ok()?.map(signed_percent);
-                Some(format!("{} to {high}", low.trim_end_matches('%')))
-            }));
+            columns.push(self.column(
+                Need::LiftInterval,
+                ["", "95% INTERVAL"],
+                figures::lift_interval,
+            ));
         }
         columns
     }
@@ -161,9 +151,7 @@ impl Rows<'_> {
     }
 
     fn axis(&self, width: usize) -> Column {
-        let intervals = self.arms.iter().filter_map(|arm| Some(estimate(arm)?.1));
-        let means = self.arms.iter().filter_map(|arm| Some(estimate(arm)?.0));
-        let axis = means.fold(Axis::over(&intervals.collect::<Vec<_>>()), Axis::reaching);
+        let axis = figures::axis(self.arms);
         let scale = Scale::of(self.answer, axis.to - axis.from);
         let [from, to] = [axis.from, axis.to].map(|end| scale.value(end));
         let width = width.max(from.len() + 1 + to.len());
@@ -174,11 +162,6 @@ impl Rows<'_> {
             Some(style(bar.unwrap_or_default()).cyan().to_string())
         })
     }
-}
-
-/// An arm's mean and its interval, if it has had trials. Before that they are only the prior's.
-fn estimate(arm: &ArmResult) -> Option<(f64, [f64; 2])> {
-    (arm.trials > 0.0).then_some((arm.mean?, arm.interval[..].try_into().ok()?))
 }
 
 /// Keeps the end, which is where long names tend to differ.

@@ -9,40 +9,71 @@ use crate::output::table::Table;
 /// Without `--all`: the first arm, and those with the most decisions.
 const MOST_ARMS: usize = 10;
 
-pub fn tables(answer: &InspectResponse, all_arms: bool) -> Vec<String> {
+/// A metric as the settings declare it.
+pub struct Metric<'a> {
+    pub name: &'a str,
+    kind: &'a str,
+    /// Those of its guardrails, such as `<=+10%`. Empty without one.
+    pub bounds: String,
+}
+
+impl Metric<'_> {
+    pub fn figure(&self, value: f64) -> String {
+        match self.kind {
+            "conversion" | "pass-fail" => amount(100.0 * value) + "%",
+            _ => amount(value),
+        }
+    }
+
+    pub fn interval(&self, result: &MetricResult) -> String {
+        result.interval.iter().map(|end| self.figure(*end)).collect::<Vec<_>>().join(" to ")
+    }
+}
+
+pub fn declared(answer: &InspectResponse) -> Vec<Metric<'_>> {
     let Some(settings) = &answer.settings else { return Vec::new() };
+    let metrics = settings.metrics.iter().filter_map(|metric| metric.split_once('='));
+    let metrics = metrics.map(|(name, kind)| {
+        let is_own = |bound: &&String| bound.split(['<', '>']).next() == Some(name);
+        let bounds = settings.guardrails.iter().filter(is_own).map(|bound| &bound[name.len()..]);
+        Metric { name, kind, bounds: bounds.collect::<Vec<_>>().join(" and ") }
+    });
+    metrics.collect()
+}
+
+pub fn shown_arms(answer: &InspectResponse, all_arms: bool) -> Vec<&ArmResult> {
     let mut arms: Vec<(usize, &ArmResult)> = answer.arms.iter().enumerate().collect();
     arms.sort_by_key(|(position, arm)| (*position > 0, std::cmp::Reverse(arm.decisions)));
     arms.truncate(if all_arms { usize::MAX } else { MOST_ARMS });
     arms.sort_by_key(|(position, _)| *position);
+    arms.into_iter().map(|(_, arm)| arm).collect()
+}
 
-    let table = |(name, kind): (&str, &str)| {
-        let is_own = |bound: &&String| bound.split(['<', '>']).next() == Some(name);
-        let bounds = settings.guardrails.iter().filter(is_own).map(|bound| &bound[name.len()..]);
-        let bounds = bounds.collect::<Vec<_>>().join(" and ");
+pub fn tables(answer: &InspectResponse, all_arms: bool) -> Vec<String> {
+    let arms = shown_arms(answer, all_arms);
+    let table = |metric: &Metric| {
         let mut headings = vec!["<ARM", "MEAN", "<95% INTERVAL"];
-        let mut title = format!("{}   {kind}", style(name).bold());
-        if !bounds.is_empty() {
+        let mut title = format!("{}   {}", style(metric.name).bold(), metric.kind);
+        if !metric.bounds.is_empty() {
             headings.extend(["SIDE BY SIDE", "<GUARDRAIL"]);
-            title += &format!(", guardrail {bounds}");
+            title += &format!(", guardrail {}", metric.bounds);
         }
         let mut table = Table::new(&headings);
-        for (_, arm) in &arms {
-            let result = arm.metrics.get(name).cloned().unwrap_or_default();
-            table.row(row(&arm.name, &result, matches!(kind, "conversion" | "pass-fail")));
+        for arm in &arms {
+            let result = arm.metrics.get(metric.name).cloned().unwrap_or_default();
+            table.row(row(&arm.name, metric, &result));
         }
         format!("{title}\n{table}")
     };
-    settings.metrics.iter().filter_map(|metric| metric.split_once('=')).map(table).collect()
+    declared(answer).iter().map(table).collect()
 }
 
-fn row(arm: &str, result: &MetricResult, is_rate: bool) -> Vec<String> {
-    let figure = |value: f64| if is_rate { amount(100.0 * value) + "%" } else { amount(value) };
-    let ends: Vec<String> = result.interval.iter().copied().map(figure).collect();
+fn row(arm: &str, metric: &Metric, result: &MetricResult) -> Vec<String> {
     let status = match result.guardrail() {
         "breached" => style("breached").red().bold().to_string(),
         other => other.into(),
     };
+    let mean = result.mean.map_or("-".into(), |mean| metric.figure(mean));
     let change = result.change.map(signed_percent).unwrap_or_default();
-    vec![arm.into(), result.mean.map_or("-".into(), figure), ends.join(" to "), change, status]
+    vec![arm.into(), mean, metric.interval(result), change, status]
 }

@@ -2,7 +2,8 @@
 
 mod arms;
 mod axis;
-mod metrics;
+pub mod figures;
+pub mod metrics;
 pub mod plot;
 mod scale;
 #[cfg(test)]
@@ -16,6 +17,8 @@ use banditd::words::roughly;
 use console::style;
 
 use super::{Screen, View, plain};
+pub use axis::Axis;
+pub use scale::Scale;
 
 #[derive(serde::Serialize)]
 #[serde(transparent)]
@@ -60,10 +63,15 @@ pub fn settings_in_words(settings: &Settings) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-fn heading(answer: &InspectResponse, screen: Screen) -> String {
+/// Its settings and its age.
+pub fn subtitle(answer: &InspectResponse) -> String {
     let settings = answer.settings.as_ref().map(settings_in_words).unwrap_or_default();
     let age = roughly(Duration::from_millis(answer.now_ms.saturating_sub(answer.started_ms)));
-    screen.wrap(&format!("{}   {settings}, running for {age}", style(&answer.name).bold()))
+    format!("{settings}, running for {age}")
+}
+
+fn heading(answer: &InspectResponse, screen: Screen) -> String {
+    screen.wrap(&format!("{}   {}", style(&answer.name).bold(), subtitle(answer)))
 }
 
 fn verdict(verdict: &Verdict, screen: Screen) -> String {
