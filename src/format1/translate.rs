@@ -179,7 +179,7 @@ pub fn overrides(emergencies: Vec<(u64, old::Emergency)>) -> Change {
             old::Emergency::Pin(arm) => Edit::Pin(arm),
             old::Emergency::Disable(arms) => Edit::DisableArms(arms),
         };
-        Override::new(ExperimentId(experiment), &edit)
+        Override::new(ExperimentId(experiment), &edit, "anonymous")
     });
     Change::Overrides(overrides.collect())
 }

@@ -48,6 +48,7 @@ pub struct Override {
     pub experiment: ExperimentId,
     /// A pin, or arms to disable.
     edit: Edit,
+    pub by: String,
 }
 
 impl Membership {
@@ -96,9 +97,9 @@ impl Position {
 
 impl Override {
     /// `None` for an edit that can wait.
-    pub fn new(experiment: ExperimentId, edit: &Edit) -> Option<Override> {
+    pub fn new(experiment: ExperimentId, edit: &Edit, by: &str) -> Option<Override> {
         let is_urgent = matches!(edit, Edit::Pin(_) | Edit::DisableArms(_));
-        is_urgent.then(|| Override { experiment, edit: edit.clone() })
+        is_urgent.then(|| Override { experiment, edit: edit.clone(), by: by.into() })
     }
 
     pub fn edit(&self) -> &Edit {
@@ -106,7 +107,8 @@ impl Override {
     }
 
     pub(super) fn to_wire(&self) -> wire::Override {
-        let mut record = wire::Override { experiment: self.experiment.0, ..Default::default() };
+        let (experiment, by) = (self.experiment.0, self.by.clone());
+        let mut record = wire::Override { experiment, by, ..Default::default() };
         match &self.edit {
             Edit::Pin(arm) => record.pin = Some(arm.clone()),
             Edit::DisableArms(arms) => record.disable.clone_from(arms),
@@ -117,6 +119,6 @@ impl Override {
 
     pub(super) fn from_wire(record: wire::Override) -> Override {
         let edit = record.pin.map_or(Edit::DisableArms(record.disable), Edit::Pin);
-        Override { experiment: ExperimentId(record.experiment), edit }
+        Override { experiment: ExperimentId(record.experiment), edit, by: record.by }
     }
 }

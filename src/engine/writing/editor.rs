@@ -159,7 +159,7 @@ impl Editor {
         self.may_owe_edits = !catalog.overrides().is_empty();
         let local = catalog.overrides().first()?;
         let name = catalog.get(local.experiment).map(|active| active.experiment.name.clone());
-        let (edit, by) = (local.edit().clone(), "an operator".into());
+        let (edit, by) = (local.edit().clone(), local.by.clone());
         Some(Intent::Edit { name: name.unwrap_or_default(), edit, by })
     }
 
@@ -267,8 +267,8 @@ fn outage(backend: &Backend) -> Error {
 
 /// Makes an edit hold at this pod until Valkey is back. `None` if it is one that can wait.
 fn override_locally(mut intent: Intent, journal: &mut Journal) -> Option<Result<Reach, Error>> {
-    let Intent::Edit { name, edit, .. } = &intent else { return None };
-    let local = Override::new(ExperimentId::of(name), edit)?;
+    let Intent::Edit { name, edit, by } = &intent else { return None };
+    let local = Override::new(ExperimentId::of(name), edit, by)?;
     let catalog = &journal.state().catalog;
     if let Err(error) = intent.plan(catalog, journal.folder(), journal.now()) {
         return Some(Err(error));

@@ -28,7 +28,7 @@ async fn every_pod_tells_each_change_once_even_from_an_outage_that_empties_valke
             [
                 "experiments file: created it with blue, green, red",
                 "anonymous: disabled red",
-                "an operator: pinned green",
+                "anonymous: pinned green",
             ]
         );
     }
