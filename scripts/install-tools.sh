@@ -46,24 +46,42 @@ redis7() {
 }
 
 # Unpacks packages, with the dependencies that the system lacks. Nothing is installed or started.
-from_debian() {
-  local apt=$TOOLS/apt package
-  rm -rf "$apt" "$TOOLS/debian"
+unpack() {
+  local apt=$TOOLS/apt folder=$1 package
+  shift
+  rm -rf "$apt" "$folder"
   mkdir -p "$apt/lists/partial" "$apt/archives/partial"
   local options=(-qq -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Debug::NoLocking=1
     -o "APT::Sandbox::User=$(id -un)")
   apt-get "${options[@]}" update
   apt-get "${options[@]}" install --yes --download-only --no-install-recommends "$@"
   for package in "$apt"/archives/*.deb; do
-    [[ ! -f $package ]] || dpkg --extract "$package" "$TOOLS/debian"
+    [[ ! -f $package ]] || dpkg --extract "$package" "$folder"
   done
   rm -rf "$apt"
+}
+
+from_debian() {
+  unpack "$TOOLS/debian" "$@"
   if [[ -x $TOOLS/debian/usr/bin/h2load ]]; then
     # Its libraries may have been unpacked with it, where the loader does not look.
     printf '#!/bin/sh\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
       "$TOOLS/debian/usr/lib/$(uname -m)-linux-gnu" "$TOOLS/debian/usr/bin/h2load" >"$TOOLS/bin/h2load"
     chmod +x "$TOOLS/bin/h2load"
   fi
+}
+
+# Chromium has a folder of its own, because it brings some hundred libraries.
+browser() {
+  local root=$TOOLS/browser libraries
+  libraries=$root/usr/lib/$(uname -m)-linux-gnu
+  unpack "$root" "$@"
+  printf '<fontconfig><dir>%s</dir><dir>/usr/share/fonts</dir><cachedir>%s</cachedir></fontconfig>\n' \
+    "$root/usr/share/fonts" "$root/font-cache" >"$root/fonts.conf"
+  printf '#!/bin/sh\nFONTCONFIG_FILE=%q LD_LIBRARY_PATH=%q exec %q "$@"\n' "$root/fonts.conf" \
+    "$libraries:$libraries/pulseaudio:$root/lib/${libraries##*/}" "$root/usr/lib/chromium/chromium" \
+    >"$TOOLS/bin/chromium"
+  chmod +x "$TOOLS/bin/chromium"
 }
 
 from_pypi() {
@@ -88,10 +106,13 @@ if has apt-get; then
 fi
 need "Run this on Debian or Ubuntu" promtool h2load strace go gofmt protoc-gen-go protoc-gen-go-grpc
 
+if has apt-get && ! has chromium; then once browser chromium fonts-dejavu-core; fi
+need "Install Chromium, as \`chromium\`" chromium
+
 once from_pypi ruff==0.17.8 mypy==2.5.0 pytest==9.2.0 hatchling==1.33.0 httptools==0.9.0 \
   openfeature-sdk==0.11.0 openfeature-provider-ofrep==0.3.0 grpcio==1.86.1 grpcio-tools==1.86.1
 
-for folder in clients/node tests/clients; do
+for folder in clients/node tests/clients tests/browser; do
   if [[ ! $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]]; then
     npm --prefix "$folder" ci --ignore-scripts --no-audit --no-fund >&2
   fi

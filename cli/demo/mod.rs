@@ -111,7 +111,7 @@ impl Demo {
 
 /// What the experiments' owner did that day.
 fn edit_made(days_ago: u32) -> Option<(&'static str, Edit)> {
-    let new_arm = Edit::AddArms { arms: vec!["black".into()], payload: Some("#111827".into()) };
+    let new_arm = Edit::AddArms { arms: vec!["pink".into()], payload: Some("#db2777".into()) };
     match days_ago {
         4 => Some(("checkout-button", new_arm)),
         1 => Some(("onboarding-tour", Edit::Pin("three-steps".into()))),

@@ -33,8 +33,9 @@ pub const AUDIENCES: [Audience; 6] = [
 /// The chance that a visitor who is shown this arm converts. banditd is never told.
 fn true_rate(arm: &str, is_mobile: bool) -> f64 {
     match (arm, is_mobile) {
-        ("green", _) => 0.056,
-        ("orange", _) => 0.047,
+        ("green", _) => 0.058,
+        ("orange", _) => 0.051,
+        ("pink", _) => 0.052,
         ("photo", _) => 0.06,
         ("video", false) | ("illustration", true) => 0.09,
         ("plain", _) => 0.11,
@@ -42,12 +43,21 @@ fn true_rate(arm: &str, is_mobile: bool) -> f64 {
         ("first-name", _) => 0.14,
         ("last-chance", _) => 0.19,
         ("$19", _) => 0.06,
-        ("$24", _) => 0.066,
+        ("$24", _) => 0.068,
         ("none", _) => 0.3,
         ("three-steps", _) => 0.38,
         ("free-over-50", _) => 0.075,
         ("free-returns", _) => 0.05,
         _ => 0.04,
+    }
+}
+
+/// The chance that a reader of this subject line unsubscribes.
+fn unsubscribe_rate(arm: &str) -> f64 {
+    match arm {
+        "last-chance" => 0.06,
+        "plain" | "question" | "first-name" => 0.012,
+        _ => 0.0,
     }
 }
 
@@ -95,5 +105,8 @@ fn reports(decision: &Decision, is_mobile: bool, rng: &mut SmallRng) -> Vec<Repo
     let price = decision.arm.strip_prefix('$').and_then(|price| price.parse().ok());
     let converts = rng.random_bool(true_rate(&decision.arm, is_mobile));
     let reward = converts.then(|| report(price.unwrap_or(1.0)));
-    reward.into_iter().collect()
+    let unsubscribes = rng.random_bool(unsubscribe_rate(&decision.arm));
+    let unsubscribe =
+        unsubscribes.then(|| ReportRequest { metric: "unsubscribe".into(), ..report(1.0) });
+    reward.into_iter().chain(unsubscribe).collect()
 }

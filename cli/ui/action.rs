@@ -164,9 +164,18 @@ impl Action {
     pub fn caution(self, answer: &InspectResponse, arm: &str) -> Option<String> {
         let verdict = answer.verdict.as_ref()?;
         let is_last = answer.arms.iter().all(|it| it.enabled == (it.name == arm));
+        let metrics = &answer.arms.iter().find(|it| it.name == arm)?.metrics;
+        let metric =
+            |status| metrics.iter().find(|(_, it)| it.guardrail() == status).map(|it| it.0);
         match self {
+            Ship | Enable if let Some(metric) = metric("breached") => Some(format!(
+                "It is proven to pass the guardrail on {metric}, which will not disable it again."
+            )),
             Ship if verdict.arm.as_deref() != Some(arm) => {
                 Some(format!("The evidence does not call for this. {}", verdict.summary))
+            }
+            Ship if let Some(metric) = metric("unresolved") => {
+                Some(format!("It is not yet proven to stay within the guardrail on {metric}."))
             }
             Disable | Remove if is_last => {
                 Some("It is the last enabled arm, so every decision will fail.".into())

@@ -1,7 +1,7 @@
 //! The latest verdict and warnings of each experiment, for the list.
 //!
-//! They cost the sidecar an analysis each. So all visitors share them, the stalest are fetched first,
-//! and fetching rests for longer than it works, however many pages are open.
+//! They cost the sidecar an analysis each. So all visitors share them, and they are fetched at
+//! a bounded pace, the stalest first.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 use banditd::proto::{ExperimentSummary, InspectRequest, InspectResponse};
 use parking_lot::Mutex;
 
+use super::pace::Pace;
 use crate::output::inspect::figures;
 use crate::remote::AdminClient;
 
 /// How long a page waits for fresh digests before it goes with what there is.
-const PATIENCE: Duration = Duration::from_millis(250);
+const PATIENCE: Duration = Duration::from_millis(100);
 const WORK: Duration = Duration::from_millis(500);
-const REST_PER_WORK: u32 = 4;
 /// Even without traffic, a verdict can change as windows close.
 const LONGEST_KEPT: Duration = Duration::from_secs(60);
 
@@ -45,8 +45,7 @@ pub struct Digest {
 #[derive(Default)]
 pub struct Digests {
     known: Mutex<HashMap<String, Known>>,
-    /// Locked while fetching.
-    rests_until: Arc<tokio::sync::Mutex<Option<Instant>>>,
+    pace: Pace,
 }
 
 struct Known {
@@ -62,12 +61,13 @@ impl Digest {
         // To ship an arm is to pin it, so that alone is no cause for alarm.
         let warning = answer.warnings.iter().find(|warning| warning.kind != "pinned");
         let is_idle = answer.arms.iter().all(|arm| arm.decisions == 0 && arm.trials == 0.0);
+        let answered = figures::sentences(&verdict).0.to_owned();
         let (state, headline) = match (warning, &answer.pin, verdict.status.as_str()) {
             (Some(warning), ..) => (State::Attention, warning.message.clone()),
             (_, Some(arm), _) => (State::Pinned, format!("Everyone is served {arm}.")),
-            (.., "winner") => (State::Winner, verdict.summary),
-            (.., "settled") => (State::Settled, verdict.summary),
-            _ => (if is_idle { State::Idle } else { State::Learning }, verdict.summary),
+            (.., "winner") => (State::Winner, answered),
+            (.., "settled") => (State::Settled, answered),
+            _ => (if is_idle { State::Idle } else { State::Learning }, answered),
         };
         let served = answer.arms.iter().filter(|arm| arm.current_share > 0.0);
         let favourite = served.max_by(|a, b| a.current_share.total_cmp(&b.current_share));
@@ -85,14 +85,11 @@ impl Digests {
         experiments: &[ExperimentSummary],
         client: AdminClient,
     ) -> Vec<Option<Arc<Digest>>> {
-        if let Ok(mut rests_until) = self.rests_until.clone().try_lock_owned()
-            && rests_until.is_none_or(|until| until <= Instant::now())
-        {
+        if let Some(turn) = self.pace.turn_if_free() {
             let (digests, stale) = (self.clone(), self.stale(experiments));
             let fetching = tokio::spawn(async move {
-                let began = Instant::now();
-                digests.fetch(stale, client, began + WORK).await;
-                *rests_until = Some(Instant::now() + REST_PER_WORK * began.elapsed());
+                digests.fetch(stale, client, Instant::now() + WORK).await;
+                drop(turn);
             });
             tokio::time::timeout(PATIENCE, fetching).await.ok();
         }

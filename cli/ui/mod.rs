@@ -12,6 +12,7 @@ mod charts;
 mod digests;
 mod fields;
 mod link;
+mod pace;
 mod pages;
 mod params;
 mod protection;
@@ -28,6 +29,7 @@ use http::header::CONTENT_TYPE;
 use tonic::transport::Channel;
 
 use digests::Digests;
+use pace::Pace;
 pub use protection::{Exposure, PublicUrl};
 pub use server::Server;
 use sessions::Sessions;
@@ -49,6 +51,8 @@ pub struct Dashboard {
     notice: Option<String>,
     sessions: Sessions,
     digests: Arc<Digests>,
+    /// For pages that fetch themselves again.
+    refreshes: Pace,
 }
 
 impl Dashboard {
@@ -59,7 +63,8 @@ impl Dashboard {
         notice: Option<String>,
     ) -> Dashboard {
         let sessions = Sessions::new(&exposure);
-        Dashboard { sidecar, address, exposure, notice, sessions, digests: Arc::default() }
+        let (digests, refreshes) = Default::default();
+        Dashboard { sidecar, address, exposure, notice, sessions, digests, refreshes }
     }
 
     fn into_router(self) -> Router {

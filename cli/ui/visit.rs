@@ -89,10 +89,12 @@ pub async fn serve<F>(dashboard: Arc<Dashboard>, request: Request, show: fn(Visi
 where
     F: Future<Output = anyhow::Result<Reply>>,
 {
+    let is_refresh = request.headers().contains_key("x-refresh");
     let (mut visit, read) = Visit::begin(dashboard, request).await;
     let reply = async {
         visit.identify(visit.token.clone()).await?;
         read?;
+        let _turn = if is_refresh { Some(visit.dashboard.refreshes.turn().await) } else { None };
         show(visit.clone()).await
     };
     match reply.await {

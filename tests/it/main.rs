@@ -13,6 +13,7 @@ mod clients;
 mod clocks;
 mod connect;
 mod ctl;
+mod dashboard;
 mod deploy;
 mod durability;
 mod feeds;

@@ -1,7 +1,7 @@
 //! An arm's figures as they are written, in the terminal and on the dashboard alike.
 //! Each is `None` where the evidence supports no figure.
 
-use banditd::proto::{ArmResult, InspectResponse};
+use banditd::proto::{ArmResult, InspectResponse, Verdict};
 use banditd::words::{chance, signed_percent};
 
 use super::axis::Axis;
@@ -21,6 +21,16 @@ pub fn best_first(arms: &[ArmResult]) -> Vec<&ArmResult> {
 pub fn leader(answer: &InspectResponse) -> Option<&ArmResult> {
     let name = answer.verdict.as_ref()?.leader.as_ref()?;
     answer.arms.iter().find(|arm| arm.name == *name)
+}
+
+/// The verdict's first sentence, and the rest of its summary.
+pub fn sentences(verdict: &Verdict) -> (&str, &str) {
+    // The summary starts with the leader's name, which may have a full stop of its own.
+    let name = verdict.leader.as_deref().filter(|name| verdict.summary.starts_with(name));
+    let skipped = name.map_or(0, str::len);
+    let end =
+        verdict.summary[skipped..].find(". ").map_or(verdict.summary.len(), |at| skipped + at + 1);
+    verdict.summary.split_at(end)
 }
 
 /// An arm's mean and its interval, if it has had trials. Before that they are only the prior's.

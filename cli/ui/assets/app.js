@@ -1,9 +1,7 @@
 // Comfort for pages that also work without it: fresh figures, search as you type, dialogs and tips.
 
-const SHORTEST_PAUSE_MS = 2000;
-/** A page that is slow to make is fetched less often, by this factor. */
-const PAUSE_PER_WAIT = 8;
-const PATIENCE_MS = 15000;
+const PAUSE_MS = 2000;
+const PATIENCE_MS = 30000;
 
 const main = document.querySelector("main");
 const stale = document.querySelector(".toast.stale");
@@ -14,8 +12,8 @@ let timer;
 let latestRefresh = 0;
 let answered = new Date();
 
-async function fetchPage(url) {
-  const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+async function fetchPage(url, headers) {
+  const response = await fetch(url, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   return { status: response.status, page };
 }
@@ -47,10 +45,10 @@ function isInUse() {
   return document.hidden || isSelecting || document.querySelector(".menu:popover-open, dialog");
 }
 
-async function refresh() {
+async function refresh(headers) {
   clearTimeout(timer);
-  const [began, number] = [performance.now(), ++latestRefresh];
-  const answer = await fetchPage(location.href).catch(() => null);
+  const number = ++latestRefresh;
+  const answer = await fetchPage(location.href, headers).catch(() => null);
   if (number !== latestRefresh) return;
   if (answer?.status === 401) return location.reload();
   const next = answer?.page.querySelector("main");
@@ -64,12 +62,13 @@ async function refresh() {
     document.title = answer.page.title;
     morph(main, next);
   }
-  schedule(PAUSE_PER_WAIT * (isStale ? 0 : performance.now() - began));
+  schedule();
 }
 
-function schedule(pause = 0) {
+/** The header tells the server that nobody is waiting, so it may take its time. */
+function schedule() {
   if (!main.hasAttribute("data-live")) return;
-  timer = setTimeout(() => (isInUse() ? schedule() : refresh()), Math.max(pause, SHORTEST_PAUSE_MS));
+  timer = setTimeout(() => (isInUse() ? schedule() : refresh({ "x-refresh": "1" })), PAUSE_MS);
 }
 
 async function openDialog(link) {
@@ -120,6 +119,8 @@ addEventListener("input", ({ target }) => {
   url.searchParams.set("q", target.value);
   url.searchParams.delete("page");
   history.replaceState(null, "", url);
+  // An answer that is on its way is for the last search.
+  latestRefresh++;
   clearTimeout(timer);
   timer = setTimeout(refresh, 150);
 });

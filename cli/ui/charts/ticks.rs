@@ -9,8 +9,26 @@ const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 const DAY: u64 = 86_400;
 /// In seconds. Beyond these, any number of weeks will do.
-const STEPS: [u64; 17] =
-    [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600, 43_200, DAY, 2 * DAY];
+const STEPS: [u64; 18] = [
+    1,
+    2,
+    5,
+    10,
+    15,
+    30,
+    60,
+    120,
+    300,
+    600,
+    1800,
+    3600,
+    10_800,
+    21_600,
+    43_200,
+    DAY,
+    2 * DAY,
+    3 * DAY,
+];
 const MOST: u64 = 4;
 
 /// The step between them, and the values.
@@ -27,7 +45,7 @@ pub fn of_values(Axis { from, to }: Axis) -> (f64, Vec<f64>) {
 }
 
 pub fn of_times(start: u64, end: u64) -> Vec<(u64, String)> {
-    let least = (end - start).div_ceil(1000 * MOST);
+    let least = (end - start).div_ceil(1000 * MOST + 500);
     let step =
         STEPS.into_iter().find(|step| *step >= least).unwrap_or(least.next_multiple_of(7 * DAY));
     let label = |time: u64| match moment(Time(time)) {

@@ -82,6 +82,7 @@ impl<'a> Timeline<'a> {
         let [coarse, fine] = [10.0 * step, step].map(|span| Scale::of(self.answer, span));
         let point =
             |it: &Period| Some((self.x(it.start_ms.midpoint(it.end_ms)), place(axis, it.mean?)));
+        let last = |arm: &PlotArm| arm.periods.iter().rev().find_map(point);
         self.draw(Chart {
             description: "Each arm's measured reward over time. A table follows.",
             labels: ticks.iter().map(|tick| (place(axis, *tick), coarse.value(*tick))).collect(),
@@ -90,10 +91,11 @@ impl<'a> Timeline<'a> {
                     g class=(colour(self.answer, &arm.name)) {
                         polyline points=(points(arm.periods.iter().filter_map(point))) {}
                         @for point in arm.periods.iter().filter_map(point) { polyline.dot points=(points([point; 2])) {} }
+                        @if let Some((x, y)) = last(arm) { polyline.leader points=(points([(x, y), (1.0, y)])) {} }
                     }
                 }
             },
-            ends: self.arms.iter().map(|arm| Some(arm.periods.iter().rev().find_map(point)?.1)).collect(),
+            ends: self.arms.iter().map(|arm| Some(last(arm)?.1)).collect(),
             value: &|period| period.mean.map(|mean| fine.value(mean)),
         })
     }

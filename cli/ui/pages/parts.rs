@@ -46,14 +46,17 @@ pub fn empty(icon: Icon, title: &str, content: impl Render) -> Markup {
 
 pub fn differences(differences: &[Difference]) -> Markup {
     let side = |text: &str| html! { @if text.is_empty() { i { "none" } } @else { (text) } };
+    let is_all_new = differences.len() > 1 && differences.iter().all(|it| it.before.is_empty());
     html! {
         dl.differences {
             @for Difference { subject, before, after } in differences {
                 dt { (fields::label(subject)) }
                 dd {
-                    span.unseen { "from " } span.before { (side(before)) }
-                    span.arrow aria-hidden="true" { "→" }
-                    span.unseen { " to " } span.after { (side(after)) }
+                    @if !is_all_new {
+                        span.unseen { "from " } span.before { (side(before)) }
+                        span.arrow aria-hidden="true" { "→" } span.unseen { " to " }
+                    }
+                    span.after { (side(after)) }
                 }
             }
         }

@@ -91,9 +91,29 @@ pub const METRIC: Term = Term {
         guardrail is a bound on one: an arm that is proven to pass it is disabled.",
 };
 
-const ALL: [Term; 14] = [
-    ARM, DECISIONS, REWARDS, TRIALS, SHARE, INTERVAL, ODDS, LIFT, VERDICT, POSTERIOR, PAYLOAD,
-    ATTRIBUTE, GAIN, METRIC,
+pub const SIDE_BY_SIDE: Term = Term {
+    id: "side-by-side",
+    title: "Side by side",
+    meaning: "How far the arm moves this metric from the first arm's, among visitors who could \
+        have got either. This is the figure that a guardrail judges.",
+};
+
+const ALL: [Term; 15] = [
+    ARM,
+    DECISIONS,
+    REWARDS,
+    TRIALS,
+    SHARE,
+    INTERVAL,
+    ODDS,
+    LIFT,
+    VERDICT,
+    POSTERIOR,
+    PAYLOAD,
+    ATTRIBUTE,
+    GAIN,
+    METRIC,
+    SIDE_BY_SIDE,
 ];
 
 impl Term {

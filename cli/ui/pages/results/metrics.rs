@@ -21,8 +21,8 @@ pub fn card(answer: &InspectResponse) -> Markup {
                 @for metric in &metrics {
                     th.number { (metric.name) }
                     @if !metric.bounds.is_empty() {
-                        th.number { "Side by side" }
-                        th { "Guardrail " (metric.bounds) }
+                        th.number { (terms::SIDE_BY_SIDE.label("Side by side")) }
+                        th.number { "Guardrail " (metric.bounds) }
                     }
                 }
             } }
@@ -57,7 +57,7 @@ fn cells(metric: &Metric, result: &MetricResult) -> Markup {
         }
         @if !metric.bounds.is_empty() {
             td.number { (parts::figure(result.change.map(signed_percent))) }
-            td {
+            td.number {
                 @match result.guardrail() {
                     "breached" => span.badge.bad { (Icon::Warning) "Breached" },
                     "within" => span.badge.good { (Icon::Check) "Within" },

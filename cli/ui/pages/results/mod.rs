@@ -6,8 +6,8 @@ mod segments;
 mod table;
 
 use anyhow::Result;
-use banditd::proto::{Gain, HistoryRequest, InspectRequest, InspectResponse, Warning};
-use banditd::words::{amount, count, signed_percent};
+use banditd::proto::{Gain, HistoryRequest, InspectResponse, Warning};
+use banditd::words::{amount, count, plural, signed_percent};
 use maud::{Markup, html};
 
 use super::experiment::Experiment;
@@ -19,8 +19,7 @@ use crate::ui::link::Link;
 use crate::ui::visit::{Reply, Visit};
 
 pub async fn show(visit: Visit) -> Result<Reply> {
-    let answer =
-        &segments::inspect(&visit, InspectRequest { plot: true, ..Default::default() }).await?;
+    let answer = &segments::inspect(&visit).await?;
     let history = visit.admin().history(HistoryRequest { name: Some(answer.name.clone()) }).await?;
     let experiment = Experiment { visit: &visit, answer };
     let content = html! {
@@ -71,11 +70,12 @@ fn warning(experiment: &Experiment, warning: &Warning) -> Markup {
 
 fn verdict(answer: &InspectResponse) -> Markup {
     let verdict = answer.verdict.clone().unwrap_or_default();
+    let (first, rest) = figures::sentences(&verdict);
     html! {
         div.answer {
             h2.label { (terms::VERDICT.label("Verdict")) }
-            p.summary { (verdict.summary) }
-            @if !verdict.notes.is_empty() { p.notes { (verdict.notes.join(" ")) } }
+            p.summary { (first) }
+            p.notes { (rest) " " (verdict.notes.join(" ")) }
             @if let Some(gain) = &answer.gain { p.gain { (gain.summary) } }
         }
     }
@@ -93,7 +93,7 @@ fn totals(answer: &InspectResponse) -> Markup {
         _ => String::new(),
     };
     let lift_note = leader.and_then(figures::lift_interval).map(|range| format!("95%: {range}"));
-    let arms = banditd::words::plural(answer.arms.len() as u64, "arm");
+    let arms = plural(answer.arms.len() as u64, "arm");
     html! {
         dl.totals {
             @if let Some(gain) = &answer.gain { (self::gain(gain, reward)) }

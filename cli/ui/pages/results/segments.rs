@@ -15,15 +15,13 @@ use crate::ui::visit::Visit;
 const SHOWN_ARMS: usize = 6;
 
 /// With the segments of the attribute that was asked for, or else of the one that matters most.
-pub async fn inspect(visit: &Visit, request: InspectRequest) -> Result<InspectResponse> {
-    let answer = visit.inspect(request.clone()).await?;
-    match attribute(visit, &answer) {
-        Some(by) => visit
-            .inspect(InspectRequest { by: by.into(), ..request })
-            .await
-            .map(|by| InspectResponse { segments: by.segments, ..answer.clone() }),
-        None => Ok(answer),
+pub async fn inspect(visit: &Visit) -> Result<InspectResponse> {
+    let mut answer = visit.inspect(InspectRequest { plot: true, ..Default::default() }).await?;
+    if let Some(by) = attribute(visit, &answer) {
+        let request = InspectRequest { by: by.into(), ..Default::default() };
+        answer.segments = visit.inspect(request).await?.segments;
     }
+    Ok(answer)
 }
 
 fn attribute<'a>(visit: &Visit, answer: &'a InspectResponse) -> Option<&'a str> {
