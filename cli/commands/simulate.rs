@@ -3,16 +3,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use banditd::bandit::Policy;
-use banditd::simulation::{Plan, STANDARD, Scenario, standard};
+use banditd::simulation::{Plan, STANDARD, Scenario, WITH_CONTEXT, standard};
 use banditd::text_file;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::Usage;
 use crate::output::simulate::{Comparison, Simulation, plot};
+use crate::output::totals::as_text;
 
 const EXAMPLES: &str = "Examples:
   banditctl simulate --rates 0.2,0.5,0.75 --decisions 2000 --plot regret.svg
   banditctl simulate --scenario swap --policy thompson --half-life '7000 decisions'
+  banditctl simulate --rates 0.05,0.05,0.05 --attribute device=3:0.3 --decisions 50000
   banditctl simulate --suite --runs 20";
 
 /// Work of fewer decisions than this is over before a progress bar could be read.
@@ -25,7 +27,7 @@ pub struct Simulate {
     /// A scenario file, or the name of one that is built in. Other flags override it
     #[arg(long, value_name = "FILE.toml")]
     scenario: Option<PathBuf>,
-    /// Run all seventeen scenarios that are built in
+    /// Run the seventeen built-in scenarios that have no attributes
     #[arg(long, conflicts_with_all = ["scenario", "plot", "rates"])]
     suite: bool,
     /// The policies to compare [default: thompson,auto; for --suite also ucb,epsilon-greedy]
@@ -40,6 +42,9 @@ pub struct Simulate {
     /// Draw the regret curves and, with --runs 1, the posteriors as they narrow
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
+    /// Write the first run's visitors, with each arm's true mean for them, to try another tool on
+    #[arg(long, value_name = "FILE.csv", conflicts_with = "suite")]
+    visitors: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Scenario")]
     flags: Scenario,
 }
@@ -54,7 +59,12 @@ impl Simulate {
             return Ok(Simulation::suite(self.compare(&plans)?));
         }
         let base = self.scenario.as_deref().map(read).transpose()?;
-        let comparison = self.compare(&[(None, self.plan(base.unwrap_or_default())?)])?.remove(0);
+        let plan = self.plan(base.unwrap_or_default())?;
+        if let Some(path) = &self.visitors {
+            let written = write_visitors(&plan, self.seed, path);
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let comparison = self.compare(&[(None, plan)])?.remove(0);
         if let Some(path) = &self.plot {
             let written = fs::write(path, plot::svg(&comparison)?);
             written.with_context(|| format!("cannot write {}", path.display()))?;
@@ -91,12 +101,26 @@ impl Simulate {
     }
 }
 
+/// A column for each attribute, named as `--context` takes it, and then the arms' means.
+fn write_visitors(plan: &Plan, seed: u64, path: &Path) -> anyhow::Result<()> {
+    let mut file = csv::WriterBuilder::new().flexible(true).from_path(path)?;
+    let mut visitors = plan.visitors(seed).peekable();
+    let arms = visitors.peek().map_or(0, |visitor| visitor.means.len());
+    let attributes = plan.declared.iter().map(|attribute| as_text(&attribute.to_string()));
+    file.write_record(attributes.chain((1..=arms).map(|arm| format!("mean:{arm}"))))?;
+    for visitor in visitors {
+        file.serialize((visitor.values, visitor.means))?;
+    }
+    Ok(file.flush()?)
+}
+
 fn read(path: &Path) -> anyhow::Result<Scenario> {
     let text = match path.to_str().and_then(standard) {
         Some(text) if !path.is_file() => text.to_owned(),
         _ if path.exists() => text_file::read(path).with_context(|| path.display().to_string())?,
         _ => {
-            let names = STANDARD.map(|(name, _)| name).join(", ");
+            let names =
+                [&STANDARD.map(|it| it.0)[..], &WITH_CONTEXT.map(|it| it.0)].concat().join(", ");
             anyhow::bail!("there is no file {}, and it is none of {names}", path.display())
         }
     };

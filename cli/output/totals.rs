@@ -77,7 +77,7 @@ fn take_total(evidence: &mut Evidence, arm: Option<ArmId>) -> Tally {
 
 /// An apostrophe keeps a spreadsheet from running a name as a formula. Where the list separator
 /// is a semicolon, a cell starts after one of those too.
-fn as_text(name: &str) -> String {
+pub fn as_text(name: &str) -> String {
     let guard =
         |part: &str| match part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
             true => format!("'{part}"),

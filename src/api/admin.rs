@@ -91,7 +91,7 @@ impl Admin {
         request: proto::InspectRequest,
     ) -> Result<proto::InspectResponse, Error> {
         let reading = self.engine.read(&request.name).await?;
-        Ok(inspect::answer(&request, &reading, self.engine.now()))
+        inspect::answer(&request, &reading, self.engine.now())
     }
 
     pub async fn history(

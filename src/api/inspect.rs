@@ -1,6 +1,7 @@
 //! The answer to `Inspect`.
 
-use super::{measures, plot, settings, verdict, warnings};
+use super::error::Error;
+use super::{measures, plot, segments, settings, verdict, warnings};
 use crate::bandit::analysis::{Analysis, Lift};
 use crate::bandit::{Arm, ArmEvidence, Source, Tally, Time};
 use crate::engine::Reading;
@@ -10,7 +11,7 @@ pub fn answer(
     request: &proto::InspectRequest,
     reading: &Reading,
     now: Time,
-) -> proto::InspectResponse {
+) -> Result<proto::InspectResponse, Error> {
     let Reading { experiment, evidence, serving, .. } = reading;
     let analysis = Analysis::of(experiment, evidence, now);
     let total = |arm: &Arm| evidence.arms.get(&arm.id).map(ArmEvidence::total).unwrap_or_default();
@@ -20,7 +21,7 @@ pub fn answer(
         let arms = experiment.arms().iter().filter(|arm| !arm.payload.is_empty());
         settings.payloads = arms.map(|arm| (arm.name.clone(), arm.payload.to_string())).collect();
     }
-    proto::InspectResponse {
+    Ok(proto::InspectResponse {
         name: experiment.name.clone(),
         settings: Some(settings),
         from_file: experiment.source == Source::File,
@@ -34,10 +35,10 @@ pub fn answer(
         changed_ms: analysis.certain_change().map(|at| at.0),
         has_odds: analysis.has_odds,
         warnings: warnings::all(reading, &analysis, &totals, now),
-        attributes: Vec::new(),
-        segments: Vec::new(),
+        attributes: segments::attributes(experiment, &analysis),
+        segments: segments::by(&request.by, experiment, &analysis)?,
         plot: request.plot.then(|| plot::of(experiment, evidence, &analysis, now)),
-    }
+    })
 }
 
 fn arms(

@@ -22,6 +22,7 @@ mod inspect;
 mod measures;
 mod plot;
 mod rpc;
+mod segments;
 mod settings;
 mod snapshots;
 mod verdict;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::segments;
 use crate::bandit::analysis::{Analysis, Lift, Obstacle, Verdict};
 use crate::bandit::{Evidence, Experiment, Policy, RewardKind, Time, limits};
 use crate::proto;
@@ -61,6 +62,7 @@ fn summary(experiment: &Experiment, analysis: &Analysis) -> (String, Option<usiz
         }
         _ if contenders.iter().all(is_untried) => "There are no trials yet.".into(),
         _ if !analysis.has_means => "There are no orders yet.".into(),
+        _ if let Some(text) = segments::no_single_winner(experiment, analysis) => text,
         (_, &[first, second, ..]) if is_untried(&first) || !analysis.has_odds => {
             let untried = if is_untried(&first) { first } else { second };
             format!("Too early to call: {} has no trials yet.", name(untried))
@@ -130,6 +132,9 @@ fn proof(experiment: &Experiment, analysis: &Analysis) -> Option<String> {
         (_, Some(Obstacle::Audiences)) => {
             "There can be no proof of a winner: eligible_arms gave the arms different audiences."
                 .into()
+        }
+        (Verdict::Settled(_), Some(Obstacle::Personalised)) => {
+            "That is no proof: the arms have had different visitors. The split policy would give one.".into()
         }
         (Verdict::Settled(_), Some(Obstacle::TooManyArms)) => format!(
             "That is no proof. A split or a floor would give one, among at most {} arms.",

@@ -8,7 +8,7 @@ use rand::RngExt;
 
 use super::context::Context;
 use super::control::Controls;
-use super::policy::{FittedModel, Rule};
+use super::policy::{FittedModel, PersonalRule, Rule};
 use super::sampling::{Among, Generator, Scores, position};
 use super::{Assignment, Experiment, Strata};
 
@@ -77,6 +77,17 @@ pub struct Scratch {
     /// The arms picked so far, as indices into the eligible ones.
     ranking: Vec<usize>,
     picks: Vec<Pick>,
+    personal: PersonalRule,
+}
+
+/// The figures that one call is decided by.
+struct Figures<'a> {
+    rule: &'a Rule,
+    means: &'a [f64],
+    /// The eligible arms, as `rule` and `means` number them.
+    among: Among<'a>,
+    /// The position in the experiment of each arm that they have.
+    positions: Among<'a>,
 }
 
 /// A policy with what it has learned so far.
@@ -169,6 +180,18 @@ impl Chooser {
         &scratch.picks
     }
 
+    fn figures<'a>(
+        &'a self,
+        context: &Context,
+        among: Among<'a>,
+        personal: &'a mut PersonalRule,
+    ) -> Figures<'a> {
+        match self.rule.for_visitor(context, among, personal) {
+            Some((rule, means)) => Figures { rule, means, among: None, positions: among },
+            None => Figures { rule: &self.rule, means: &self.means, among, positions: None },
+        }
+    }
+
     /// Leaves the policy's ranking in `scratch`.
     fn rank(
         &self,
@@ -176,7 +199,7 @@ impl Chooser {
         among: Among,
         waiting: impl Fn(usize) -> u64,
         rng: &mut Generator,
-        Scratch { scores, ranking, .. }: &mut Scratch,
+        Scratch { scores, ranking, personal, .. }: &mut Scratch,
     ) {
         ranking.clear();
         let count = among.map_or(self.means.len(), <[_]>::len);
@@ -184,19 +207,22 @@ impl Chooser {
         if slots == 0 {
             return;
         }
+        let Figures { rule, means, among, positions } =
+            self.figures(request.context, among, personal);
+        let waiting = |arm| waiting(position(positions, arm));
         if self.floor > 0.0 && rng.random::<f64>() < self.floor * count as f64 {
             ranking.push(rng.random_range(0..count));
         }
         if request.method == Method::ImpTs && ranking.len() + 1 < slots {
-            scores.set((0..count).map(|index| self.means[position(among, index)]));
+            scores.set((0..count).map(|index| means[position(among, index)]));
             fill(ranking, slots - 1, rng, scores);
         }
         if ranking.len() < slots {
-            self.rule.score(among, &self.means, &waiting, rng, scores);
+            rule.score(among, means, waiting, rng, scores);
             let taken = ranking.len();
             fill(ranking, slots, rng, scores);
-            if let Rule::Auto(draws) = &self.rule
-                && draws.correct_for_batch(&ranking[taken..], among, &self.means, waiting, scores)
+            if let Rule::Auto(draws) = rule
+                && draws.correct_for_batch(&ranking[taken..], among, means, waiting, scores)
             {
                 ranking.truncate(taken);
                 fill(ranking, slots, rng, scores);

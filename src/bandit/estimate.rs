@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::comparison::MergeBias;
 use super::fit::{Corrections, FitInput, Pool, Sums, Trials, with_missing_rewards};
-use super::model::{Change, Counts, FEWEST_POOLED_ARMS, Model, Shortfall};
+use super::model::{Change, Counts, Effects, FEWEST_POOLED_ARMS, Model, Shortfall};
 use super::{Cell, Evidence, Experiment, LagBin, Policy, Posterior, RewardKind, Time, limits};
 
 /// Prompt rewards leave the counts plain while fewer than this many are on their way.
@@ -24,10 +24,34 @@ pub struct Estimate {
     pub shortfall: Option<Shortfall>,
     /// The largest value that the estimate sets aside.
     pub outlier: Option<f64>,
+    /// How much the mean grows with the effect of a visitor's context.
+    pub(super) slope: f64,
+}
+
+impl Estimate {
+    /// What a loss is a part of. For a rate that is the rarer outcome: at 99.5% passes, what matters
+    /// is the failures.
+    pub(super) fn at_stake(&self) -> f64 {
+        let mean = self.posterior.mean();
+        if matches!(self.posterior, Posterior::Beta { .. }) {
+            mean.min(1.0 - mean)
+        } else {
+            mean.abs()
+        }
+    }
 }
 
 /// In the order of the experiment's arms.
 pub fn estimate(experiment: &Experiment, evidence: &Evidence, now: Time) -> Vec<Estimate> {
+    estimate_with_effects(experiment, evidence, now).0
+}
+
+/// Each estimate is over all visitors, whichever the arm has had. The effects are relative to that.
+pub(super) fn estimate_with_effects(
+    experiment: &Experiment,
+    evidence: &Evidence,
+    now: Time,
+) -> (Vec<Estimate>, Option<Effects>) {
     let (input, settings) = (FitInput::of(experiment), experiment.settings());
     let filled = with_missing_rewards(evidence, settings, now);
     let trials = weigh(&input, &filled, now);
@@ -58,6 +82,14 @@ pub fn estimate(experiment: &Experiment, evidence: &Evidence, now: Time) -> Vec<
                 Posterior::Student { mean: belief.mean, scale, freedom }
             }
         };
+        let slope = model.slope(belief.mean);
+        let doubt =
+            model.effects.as_ref().map_or(0.0, |effects| slope * slope * effects.variance(arm));
+        let posterior = if doubt > 0.0 {
+            posterior.like(posterior.mean(), posterior.variance() + doubt)
+        } else {
+            posterior
+        };
         let outliers =
             trials.live(arm).map(|(_, cell, _)| cell).filter(|it| model.is_outlier(arm, it));
         let outliers = outliers.map(|cell| cell.tally.sum.hi() / cell.tally.rewards as f64);
@@ -65,6 +97,7 @@ pub fn estimate(experiment: &Experiment, evidence: &Evidence, now: Time) -> Vec<
             trials: sums.trials(),
             rewards: if settings.reward.is_binary() { sums.total() } else { sums.rewards() },
             posterior,
+            slope,
             common_deviation: belief.common_deviation,
             change: model.change(arm),
             shortfall: model.shortfall(arm).copied(),
@@ -73,7 +106,7 @@ pub fn estimate(experiment: &Experiment, evidence: &Evidence, now: Time) -> Vec<
     };
     let mut estimates: Vec<Estimate> = sums.iter().enumerate().map(estimate).collect();
     correct_for_merges(&mut estimates, experiment, evidence, now);
-    estimates
+    (estimates, model.effects)
 }
 
 /// Plain counts are the easiest to check, so delay is left out where it makes no difference.

@@ -10,6 +10,8 @@ const REST_PER_WORK: Duration = Duration::from_micros(10);
 /// The work of a fit on no evidence.
 const LEAST_WORK: usize = 200;
 const WORK_PER_ARM: usize = 4;
+/// So many sums by attribute are one unit of work.
+const CONTEXT_PER_WORK: usize = 16;
 /// A fit is due after as many trials as it has work, or after this share of them if they surprise.
 const SURPRISE_DISCOUNT: f64 = 0.03;
 
@@ -32,6 +34,7 @@ impl Pace {
     /// For a fit of this evidence, made at `now`.
     pub fn new(evidence: &Evidence, arms: usize, last: Option<&Pace>, now: Time) -> Pace {
         let (mut work, mut known) = (LEAST_WORK + WORK_PER_ARM * arms, [0.0; 2]);
+        work += evidence.context.size() / CONTEXT_PER_WORK;
         for cell in evidence.arms.values().flat_map(|arm| &arm.cells) {
             work += 1;
             known[0] += cell.tally.decisions as f64;

@@ -3,7 +3,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use super::attribute::Attribute;
 use super::scenario::{Change, Length, Outliers, Scenario, Values};
+use crate::bandit::context::Attributes;
 use crate::bandit::{Definition, Invalid, Method, Options, RewardKind, Span, limits};
 use crate::require;
 
@@ -14,6 +16,8 @@ const MOST_DECISIONS: f64 = 1e10;
 pub struct Plan {
     pub decisions: u64,
     pub reward: RewardKind,
+    /// The attributes that are not hidden.
+    pub declared: Attributes,
     pub(super) rates: Values,
     pub(super) orders: Values,
     pub(super) noise: f64,
@@ -25,6 +29,7 @@ pub struct Plan {
     pub(super) changes: Vec<Change>,
     /// Its amplitude, and its period in decisions.
     pub(super) season: Option<(f64, f64)>,
+    pub(super) attributes: Vec<Attribute>,
     /// The chance that each slot is seen.
     pub(super) slots: Vec<f64>,
     pub(super) method: Method,
@@ -49,6 +54,7 @@ impl Plan {
             scenario.outliers.is_none() || is_revenue || is_score,
             "outliers is for the revenue and score rewards"
         );
+        let declared = Attribute::declared(&scenario.attributes)?;
         let plan = Plan {
             slots: slots(&scenario)?,
             rates: scenario.rates.ok_or_else(|| missing("rates"))?,
@@ -63,11 +69,14 @@ impl Plan {
             delay: scenario.delay.map_or(Duration::ZERO, |delay| delay.at(per_second)),
             changes: scenario.change,
             season: scenario.season.map(|season| (season.amplitude, in_decisions(season.period))),
+            declared: declared.clone(),
+            attributes: scenario.attributes,
             method: scenario.method.unwrap_or_default(),
             update_every: scenario.update_every.unwrap_or(1),
             options: Options {
                 reward: scenario.reward,
                 minimize: scenario.minimize,
+                context: Some(declared).filter(|_| scenario.no_context != Some(true)),
                 window: scenario.window.map(span),
                 half_life: scenario.half_life.map(span),
                 prior: scenario.prior,
@@ -102,6 +111,9 @@ impl Plan {
         }
         let arms = check_values("rates", &self.rates, self.rate_range())?;
         require!(*arms.start() > 0, "rates needs at least one arm");
+        for (index, attribute) in self.attributes.iter().enumerate() {
+            attribute.check(&self.attributes[..index], *arms.start())?;
+        }
         let orders = check_values("orders", &self.orders, 1e-9..=1e11)?;
         let for_all = orders == (1..=1) || matches!(self.orders, Values::Drawn { arms: None, .. });
         require!(for_all || orders == arms, "orders needs one value, or one for each arm");
@@ -191,7 +203,7 @@ fn check_values(
     Ok(lengths().min().unwrap_or(0)..=lengths().max().unwrap_or(0))
 }
 
-fn check(field: &str, value: f64, range: RangeInclusive<f64>) -> Result<(), Invalid> {
+pub(super) fn check(field: &str, value: f64, range: RangeInclusive<f64>) -> Result<(), Invalid> {
     let (least, most) = (range.start(), range.end());
     require!(range.contains(&value), "{field} has {value}; it must be from {least} to {most}");
     Ok(())

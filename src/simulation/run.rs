@@ -43,6 +43,8 @@ struct Report {
     key: CellKey,
     lag: LagBin,
     value_bits: u64,
+    /// Where else it is added, by its context.
+    value_keys: Vec<CellKey>,
 }
 
 struct Run<'a> {
@@ -83,7 +85,7 @@ pub fn run(
         if decision % plan.update_every == 0 {
             run.learn(now);
         }
-        run.decide(now);
+        run.decide(decision, now);
         let made = decision + 1;
         if looks.contains(&made) {
             run.look(made, now);
@@ -96,17 +98,42 @@ pub fn run(
     Ok(run.outcome)
 }
 
+/// One visitor of a scenario.
+pub struct Visitor {
+    /// Of the attributes that are not hidden. A category's is its place among its values, from 0.
+    pub values: Vec<f64>,
+    /// Each arm's true mean reward.
+    pub means: Vec<f64>,
+}
+
+impl Plan {
+    /// Those of the first run with this `seed`.
+    pub fn visitors(&self, seed: u64) -> impl Iterator<Item = Visitor> {
+        let (mut world, _) = instance(self, seed, 0);
+        (0..self.decisions).map(move |decision| {
+            world.advance(decision);
+            Visitor { values: world.visitors.values().collect(), means: world.means() }
+        })
+    }
+}
+
+/// The world of a run, and the chance that is left for its policy.
+fn instance(plan: &Plan, seed: u64, run: u64) -> (World<'_>, Generator) {
+    let mut rng =
+        Generator::seed_from_u64(Generator::seed_from_u64(seed).next_u64().wrapping_add(run));
+    (World::new(plan, run, rng.next_u64()), rng)
+}
+
 impl<'a> Run<'a> {
     fn new(plan: &'a Plan, policy: Policy, seed: u64, run: u64) -> Result<Run<'a>, Invalid> {
-        let mut rng =
-            Generator::seed_from_u64(Generator::seed_from_u64(seed).next_u64().wrapping_add(run));
-        let world = World::new(plan, run, rng.next_u64());
+        let (world, mut rng) = instance(plan, seed, run);
         // Buckets are aligned to the wall clock, so no start may be a lucky one.
         let start = Time(rng.random_range(1 << 40..1 << 41));
         let mut order: Vec<usize> = (0..world.arms()).collect();
         order.shuffle(&mut rng);
         let names: Vec<String> = order.iter().copied().map(Plan::arm_name).collect();
-        let options = Options { policy: Some(policy), ..plan.options.clone() };
+        let context = plan.options.context.clone().filter(|_| policy == Policy::Auto);
+        let options = Options { policy: Some(policy), context, ..plan.options.clone() };
         let experiment = Experiment::new("simulation", Definition::new(&names, &options)?, start)?;
         Ok(Run {
             plan,
@@ -140,7 +167,10 @@ impl<'a> Run<'a> {
         let mut due = now >= self.refreshed + FOLD || self.plan.update_every > 1;
         while let Some(Reverse(report)) = self.reports.peek().filter(|next| next.0.arrives <= now) {
             let value = f64::from_bits(report.value_bits);
-            for (key, delta) in reward_deltas(report.key, self.plan.reward, value, None) {
+            let keys = [&report.key].into_iter().chain(&report.value_keys);
+            for (key, delta) in
+                keys.flat_map(|key| reward_deltas(*key, self.plan.reward, value, None))
+            {
                 self.learner.add(key, &delta, now);
             }
             self.learner.add(CellKey::Lag(report.lag), &Tally::of_reward(0.0), now);
@@ -154,18 +184,29 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn decide(&mut self, now: Time) {
+    fn decide(&mut self, decision: u64, now: Time) {
+        let declared = self.experiment.settings().context.iter().map(|attribute| attribute.id);
+        let context = &self.world.visitors.context(declared);
         let (slots, method) = (self.plan.slots.len(), self.plan.method);
         let (request, waiting) =
-            (Request { slots, method, ..Request::ONE }, |arm| self.waiting[arm]);
+            (Request { slots, method, context, ..Request::ONE }, |arm| self.waiting[arm]);
         let picks =
             self.learner.chooser().decide(request, waiting, &mut self.rng, &mut self.scratch);
         self.served.clear();
         for (slot, pick) in picks.iter().enumerate() {
             let (position, served) = (pick.arm, self.order[pick.arm]);
             self.served.push(served);
-            let key = CellKey::decisions(self.experiment.arms()[position].id, slot as u8, now);
-            self.learner.add(key, &Tally::of_decisions(1), now);
+            let id = self.experiment.arms()[position].id;
+            let key = CellKey::decisions(id, slot as u8, now);
+            let value_keys = || context.value_keys(id, slot as u8, now).map(CellKey::Context);
+            let pair_keys = context.pair_keys(decision * slots as u64 + slot as u64);
+            for key in [key]
+                .into_iter()
+                .chain(value_keys())
+                .chain(pair_keys.into_iter().map(CellKey::Context))
+            {
+                self.learner.add(key, &Tally::of_decisions(1), now);
+            }
             self.waiting[position] += 1;
             self.outcome.pulls[served] += 1;
             let Some((value, lag)) = self.world.serve(served, slot) else { continue };
@@ -177,6 +218,7 @@ impl<'a> Run<'a> {
                     key,
                     lag,
                     value_bits: value.to_bits(),
+                    value_keys: value_keys().collect(),
                 }));
             }
         }

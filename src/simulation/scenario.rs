@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::attribute::Attribute;
 use crate::bandit::{Invalid, Method, RewardKind, Span};
 
 #[derive(Debug, Clone, Default, clap::Args, Deserialize)]
@@ -47,6 +48,15 @@ pub struct Scenario {
     pub change: Vec<Change>,
     #[arg(skip)]
     pub season: Option<Season>,
+    /// A category with so many VALUES. Each moves each arm's rate by about EFFECT, such as 0.3 for
+    /// 30%. May be repeated
+    #[arg(long = "attribute", value_name = "NAME=VALUES:EFFECT")]
+    #[serde(default)]
+    pub attributes: Vec<Attribute>,
+    /// Do not tell auto of the attributes, to see what they are worth
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[serde(alias = "no-context")]
+    pub no_context: Option<bool>,
     /// Arms to serve in each decision [default: 1, or one for each position bias]
     #[arg(long, value_name = "K")]
     #[serde(alias = "top-k")]
@@ -117,6 +127,8 @@ impl Scenario {
             delay: self.delay.or(base.delay),
             change: if self.change.is_empty() { base.change } else { self.change },
             season: self.season.or(base.season),
+            attributes: if self.attributes.is_empty() { base.attributes } else { self.attributes },
+            no_context: self.no_context.or(base.no_context),
             top_k: self.top_k.or(base.top_k),
             method: self.method.or(base.method),
             position_bias: self.position_bias.or(base.position_bias),

@@ -9,6 +9,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::Plan;
 use super::scenario::{Change, Values};
+use super::visitors::Visitors;
 use crate::bandit::{RewardKind, limits};
 
 /// No policy has any effect on it, so every policy meets the same one.
@@ -16,10 +17,14 @@ pub struct World<'a> {
     plan: &'a Plan,
     random: Xoshiro256PlusPlus,
     arms: Vec<Arm>,
+    pub visitors: Visitors<'a>,
     /// The decision at which each of the plan's changes comes next.
     due: Vec<u64>,
-    /// What the best choice is worth, before the season.
+    /// What the best choice is worth for the present visitor, before the season.
     ideal: f64,
+    /// The slots' biases, largest first, and memory for the arms' worths in that order.
+    best_slots: Vec<f64>,
+    worths: Vec<f64>,
     season: f64,
     /// For a lognormal order or score.
     mean_over_median: f64,
@@ -49,14 +54,18 @@ impl<'a> World<'a> {
             plan,
             random,
             arms: Vec::new(),
+            visitors: Visitors::new(&plan.attributes, !seed),
+            best_slots: Vec::new(),
+            worths: Vec::new(),
             due,
             ideal: 0.0,
             season: 1.0,
             mean_over_median,
         };
-        for (rate, order) in rates.into_iter().zip(orders.into_iter().cycle()) {
+        for (&rate, order) in rates.iter().zip(orders.into_iter().cycle()) {
             world.join(rate, order);
         }
+        world.visitors.add_niches(&rates);
         world.settle();
         world
     }
@@ -74,6 +83,10 @@ impl<'a> World<'a> {
                 self.settle();
             }
         }
+        if !self.plan.attributes.is_empty() {
+            self.visitors.advance();
+            self.find_ideal();
+        }
         if let Some((amplitude, period)) = self.plan.season {
             self.season = 1.0 + amplitude * libm::sin(TAU * decision as f64 / period);
         }
@@ -88,9 +101,9 @@ impl<'a> World<'a> {
     /// The reward that a caller would report, if any, and how long it takes.
     pub fn serve(&mut self, arm: usize, slot: usize) -> Option<(f64, Duration)> {
         let Plan { reward, noise, delay, .. } = *self.plan;
-        let Arm { rate, median_order, is_silent, has_been_served, luck } = &mut self.arms[arm];
+        let (rate, seen) = (self.rate(arm) * self.season, self.plan.slots[slot]);
+        let Arm { median_order, is_silent, has_been_served, luck, .. } = &mut self.arms[arm];
         let is_first = !std::mem::replace(has_been_served, true);
-        let (rate, seen) = (*rate * self.season, self.plan.slots[slot]);
         let chance_of_report = if reward.silence_is_zero() { rate * seen } else { seen };
         if *is_silent || luck.random::<f64>() >= chance_of_report {
             return None;
@@ -112,21 +125,38 @@ impl<'a> World<'a> {
         Some((value.clamp(-limits::REWARD, limits::REWARD), delay))
     }
 
-    /// An arm's true mean, signed so that larger is better.
+    /// Each arm's true mean for the present visitor.
+    pub fn means(&self) -> Vec<f64> {
+        (0..self.arms.len()).map(|arm| self.season * self.mean_at(arm, self.rate(arm))).collect()
+    }
+
+    fn rate(&self, arm: usize) -> f64 {
+        (self.arms[arm].rate * self.visitors.factor(arm)).min(*self.plan.rate_range().end())
+    }
+
+    /// That mean before the season, signed so that larger is better.
     fn worth(&self, arm: usize) -> f64 {
-        let Arm { rate, median_order, is_silent, .. } = self.arms[arm];
-        let mean = match self.plan.reward {
+        self.signed(self.mean_at(arm, self.rate(arm)))
+    }
+
+    fn mean_at(&self, arm: usize, rate: f64) -> f64 {
+        let Arm { median_order, is_silent, .. } = self.arms[arm];
+        match self.plan.reward {
             _ if is_silent => 0.0,
             RewardKind::Revenue => rate * median_order * self.mean_over_median,
             RewardKind::Score if self.plan.lognormal => rate * self.mean_over_median,
             _ => rate,
-        };
+        }
+    }
+
+    fn signed(&self, mean: f64) -> f64 {
         if self.plan.options.minimize == Some(true) { -mean } else { mean }
     }
 
     fn apply(&mut self, change: &Change) {
         let count = self.arms.len();
-        let best = (0..count).max_by(|&a, &b| self.worth(a).total_cmp(&self.worth(b))).unwrap_or(0);
+        let worth = |arm: usize| self.signed(self.mean_at(arm, self.arms[arm].rate));
+        let best = (0..count).max_by(|&a, &b| worth(a).total_cmp(&worth(b))).unwrap_or(0);
         let other = (best + self.random.random_range(1..count.max(2))) % count;
         let Arm { rate: best_rate, median_order, .. } = self.arms[best];
         for (arm, &rate) in change.rates.iter().flatten().enumerate() {
@@ -137,6 +167,7 @@ impl<'a> World<'a> {
         }
         if change.swap {
             self.arms[best].rate = std::mem::replace(&mut self.arms[other].rate, best_rate);
+            self.visitors.swap_arms(best, other);
         }
         if let Some(factor) = change.rise {
             self.arms[other].rate = factor * best_rate;
@@ -154,17 +185,27 @@ impl<'a> World<'a> {
     fn join(&mut self, rate: f64, median_order: f64) {
         let luck = Xoshiro256PlusPlus::from_rng(&mut self.random);
         self.arms.push(Arm { rate, median_order, is_silent: false, has_been_served: false, luck });
+        self.visitors.add_arm();
     }
 
     /// Keeps the rates possible, and finds what the best choice is worth.
     fn settle(&mut self) {
         let (least, most) = self.plan.rate_range().into_inner();
         self.arms.iter_mut().for_each(|arm| arm.rate = arm.rate.clamp(least, most));
-        let mut worths: Vec<f64> = (0..self.arms.len()).map(|arm| self.worth(arm)).collect();
-        let mut slots = self.plan.slots[..self.plan.slots.len().min(worths.len())].to_vec();
-        worths.sort_by(|a, b| b.total_cmp(a));
-        slots.sort_by(|a, b| b.total_cmp(a));
-        self.ideal = worths.iter().zip(slots).map(|(worth, bias)| bias * worth).sum();
+        self.best_slots = self.plan.slots[..self.plan.slots.len().min(self.arms.len())].to_vec();
+        self.best_slots.sort_by(|a, b| b.total_cmp(a));
+        self.find_ideal();
+    }
+
+    fn find_ideal(&mut self) {
+        let mut worths = std::mem::take(&mut self.worths);
+        worths.clear();
+        worths.extend((0..self.arms.len()).map(|arm| self.worth(arm)));
+        let (slots, best_first) = (self.best_slots.len(), |a: &f64, b: &f64| b.total_cmp(a));
+        worths.select_nth_unstable_by(slots - 1, best_first);
+        worths[..slots].sort_by(best_first);
+        self.ideal = worths.iter().zip(&self.best_slots).map(|(worth, bias)| bias * worth).sum();
+        self.worths = worths;
     }
 }
 

@@ -20,6 +20,8 @@ const MIXTURE: f64 = 10.0;
 pub enum Obstacle {
     /// `eligible_arms` gave the arms different audiences.
     Audiences,
+    /// `auto` gave the arms different visitors, by attributes that have an effect.
+    Personalised,
     TooManyArms,
 }
 

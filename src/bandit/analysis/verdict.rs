@@ -5,7 +5,6 @@ use super::ranking::Ranking;
 use crate::bandit::{Experiment, RewardKind};
 
 /// The leader is settled on once serving it is expected to lose less than this part of its mean.
-/// For a rate that is a part of the rarer outcome: at 99.5% passes, what matters is the failures.
 const SETTLED_LOSS: f64 = 0.01;
 /// With fewer good outcomes it may lead on its prior alone.
 const FEWEST_OUTCOMES: f64 = 5.0;
@@ -51,13 +50,11 @@ impl Verdict {
             }
         }
         let (trials, rewards) = (standing.estimate.trials, standing.estimate.rewards);
-        let at_stake = match settings.reward {
-            RewardKind::Conversion | RewardKind::PassFail => standing.mean.min(1.0 - standing.mean),
-            RewardKind::Revenue | RewardKind::Score => standing.mean.abs(),
-        };
         let wants_none = settings.minimize && settings.reward != RewardKind::Score;
         let good_outcomes = if wants_none { trials - rewards } else { rewards };
-        if standing.expected_loss < SETTLED_LOSS * at_stake && good_outcomes >= FEWEST_OUTCOMES {
+        if standing.expected_loss < SETTLED_LOSS * standing.estimate.at_stake()
+            && good_outcomes >= FEWEST_OUTCOMES
+        {
             Verdict::Settled(leader)
         } else {
             Verdict::Collecting

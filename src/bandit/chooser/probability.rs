@@ -6,9 +6,9 @@
 
 use rand::SeedableRng;
 
-use super::{Chooser, Method, Request, Scratch};
-use crate::bandit::policy::{Memo, shares_of_largest};
-use crate::bandit::sampling::{Among, Generator, position, positions};
+use super::{Chooser, Figures, Method, Request, Scratch};
+use crate::bandit::policy::{Memo, PersonalRule, shares_of_largest};
+use crate::bandit::sampling::{Among, Generator, position};
 
 /// The integrals leave out tails of about this weight. An arm that was served had some chance.
 const LEAST: f64 = 1e-9;
@@ -30,11 +30,13 @@ impl Chooser {
         let among = request.eligible.or(self.enabled.as_deref());
         let Ok(index) = among.map_or(Ok(arm), |arms| arms.binary_search(&arm)) else { return 0.0 };
         let count = among.map_or(self.means.len(), <[_]>::len);
+        let mut personal = PersonalRule::default();
+        let Figures { rule, means, among: scored, positions } =
+            self.figures(request.context, among, &mut personal);
         let mut shares = if request.method == Method::ImpTs && request.slots.min(count) > 1 {
-            let means = positions(among, self.means.len()).map(|arm| self.means[arm]);
-            shares_of_largest(means.collect())
+            shares_of_largest((0..count).map(|index| means[position(scored, index)]).collect())
         } else {
-            self.rule.shares(among, &self.means, &waiting, memo)
+            rule.shares(scored, means, |arm| waiting(position(positions, arm)), memo)
         };
         let above_floor = (1.0 - self.floor * count as f64).max(0.0);
         shares.iter_mut().for_each(|share| *share = self.floor + above_floor * *share);

@@ -28,9 +28,13 @@ impl Code {
         } else if attribute.is_number() {
             text.trim().parse().ok().filter(|it: &f64| it.is_finite()).map(Code::of_number)
         } else {
-            let hash = SipHasher13::new_with_keys(attribute.0.into(), 0).hash(text.as_bytes());
-            Some(Code(((hash >> (64 - Code::BITS)) as u32).max(1)))
+            Some(Code::of_category(attribute, text.as_bytes()))
         }
+    }
+
+    pub fn of_category(attribute: AttributeId, text: &[u8]) -> Code {
+        let hash = SipHasher13::new_with_keys(attribute.0.into(), 0).hash(text);
+        Code(((hash >> (64 - Code::BITS)) as u32).max(1))
     }
 
     pub fn of_number(number: f64) -> Code {

@@ -94,11 +94,19 @@ impl ContextEvidence {
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = PairCounts> {
-        self.pairs.iter().map(|(&attributes, pairs)| PairCounts {
-            attributes,
-            shift: pairs.shift(),
-            counts: pairs.sorted().into_iter().map(|(key, count)| (key, *count)).collect(),
-        })
+        self.pairs.keys().filter_map(|&[a, b]| self.pair(a, b))
+    }
+
+    pub fn pair(&self, a: AttributeId, b: AttributeId) -> Option<PairCounts> {
+        let attributes = [a.min(b), a.max(b)];
+        let pairs = self.pairs.get(&attributes)?;
+        let counts = pairs.sorted().into_iter().map(|(key, count)| (key, *count)).collect();
+        Some(PairCounts { attributes, shift: pairs.shift(), counts })
+    }
+
+    /// How many sums it holds, by value, arm and bucket.
+    pub fn size(&self) -> usize {
+        self.values.values().flat_map(Folded::values).map(|series| series.0.len()).sum()
     }
 
     pub fn label_parts(&self) -> impl Iterator<Item = LabelPart> {

@@ -143,6 +143,11 @@ impl<K: Key, V> Folded<K, V> {
     }
 
     /// In no order.
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.entries.values()
+    }
+
+    /// In no order.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
         self.entries.iter_mut()
     }

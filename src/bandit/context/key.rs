@@ -82,7 +82,11 @@ impl Context {
         if serial >= ALWAYS_SAMPLED && !is_drawn {
             return Vec::new();
         }
-        let pairs = self.iter().flat_map(|first| self.iter().map(move |second| (first, second)));
+        let mut all = *self;
+        if self.get(AttributeId::AUDIENCE).is_none() {
+            all.push(AttributeId::AUDIENCE, Code::MISSING);
+        }
+        let pairs = all.iter().flat_map(|first| all.iter().map(move |second| (first, second)));
         let key = |((a, x), (b, y))| ContextKey::Pair {
             attributes: [a, b],
             key: PairKey([x, y]),

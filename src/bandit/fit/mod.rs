@@ -15,6 +15,7 @@ pub use pool::Pool;
 pub use sums::{Sums, Weight};
 pub use timeline::Timeline;
 
+use super::context::{ContextEvidence, ValueSeries};
 use super::{ArmId, Cell, Evidence, Experiment, Magnitude, RewardKind, Settings, Tally, Time};
 
 /// What a fit needs of an experiment.
@@ -43,6 +44,10 @@ impl FitInput {
         FitInput { settings, started, arms: arms.collect() }
     }
 
+    pub fn arm_ids(&self) -> impl Iterator<Item = ArmId> {
+        self.arms.iter().map(|arm| arm.id)
+    }
+
     pub fn is_enabled(&self, arm: usize) -> bool {
         self.arms[arm].is_enabled
     }
@@ -65,6 +70,8 @@ pub struct Trials<'a> {
     histories: Vec<Option<Cell>>,
     /// The weight in each bucket, before the slot's bias.
     by_bucket: Vec<Weight>,
+    /// The missing reward if it is in force, and the time before which a report is overdue.
+    missing: Option<(f64, Time)>,
 }
 
 impl<'a> Trials<'a> {
@@ -93,7 +100,10 @@ impl<'a> Trials<'a> {
                 if is_waiting { Delay::endless() } else { learn_delay(evidence, &timeline) };
         }
         let by_bucket = timeline.ages.iter().map(|age| weights.at(*age, *age, 0)).collect();
-        let mut trials = Trials { input, timeline, weights, evidence, cells, histories, by_bucket };
+        let missing = missing::missing_reward_in_force(evidence, &input.settings, now)
+            .map(|value| (value, missing::overdue_before(evidence, window, now)));
+        let mut trials =
+            Trials { input, timeline, weights, evidence, cells, histories, by_bucket, missing };
         let has_slots = || trials.cells.iter().copied().flatten().any(|cell| cell.slot > 0);
         if corrections.slots && reward.silence_is_zero() && has_slots() {
             trials.weights.slots = trials.learn_slots();
@@ -110,6 +120,28 @@ impl<'a> Trials<'a> {
         self.timeline.place(self.cells[arm]).map(|(bucket, cell)| {
             let weight = Weight { seen: self.weights.seen(cell.slot), ..self.by_bucket[bucket] };
             (bucket, cell, weight)
+        })
+    }
+
+    pub fn context(&self) -> &'a ContextEvidence {
+        &self.evidence.context
+    }
+
+    /// An arm's tallies for one value of an attribute, as [`Trials::live`] gives its cells.
+    pub fn of_value(
+        &self,
+        series: &ValueSeries<'a>,
+    ) -> impl Iterator<Item = (usize, Tally, Weight)> {
+        let slots = series.key.slots();
+        let seen =
+            slots.clone().map(|slot| self.weights.seen(slot)).sum::<f64>() / slots.len() as f64;
+        series.outcomes.iter().scan(0, move |bucket, &(start, outcomes)| {
+            let (bucket, mut tally) = (self.timeline.advance(bucket, start), Tally::from(outcomes));
+            if let Some((value, _)) = self.missing.filter(|(_, overdue)| start < *overdue) {
+                let unreported = (tally.decisions - tally.rewards).max(0) as u64;
+                tally += &Tally { decisions: 0, ..Tally::of_values(unreported, value, 0.0) };
+            }
+            Some((bucket, tally, Weight { seen, ..self.by_bucket[bucket] }))
         })
     }
 
@@ -146,8 +178,7 @@ impl<'a> Trials<'a> {
     /// The time before which a decision's report is overdue. `None` where silence has a value.
     pub fn overdue_before(&self) -> Option<Time> {
         let (settings, now) = (&self.input.settings, self.weights.now);
-        let has_value = settings.reward.silence_is_zero()
-            || missing::missing_reward_in_force(self.evidence, settings, now).is_some();
+        let has_value = settings.reward.silence_is_zero() || self.missing.is_some();
         (!has_value).then(|| missing::overdue_before(self.evidence, settings.window, now))
     }
 

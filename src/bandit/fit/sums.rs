@@ -20,6 +20,11 @@ impl Weight {
     pub fn trials(&self, tally: &Tally) -> f64 {
         self.discount * self.seen * self.arrived * tally.decisions as f64
     }
+
+    /// What they will add to that once their rewards have had time.
+    pub fn immature(&self, tally: &Tally) -> f64 {
+        Weight { arrived: 1.0 - self.arrived, ..*self }.trials(tally)
+    }
 }
 
 /// A weighted [`Tally`]. Amounts are summed as distances from the first one, so that values near
@@ -42,7 +47,7 @@ impl Sums {
 
     pub fn add(&mut self, tally: &Tally, weight: Weight) {
         self.decisions += weight.trials(tally);
-        self.immature += Weight { arrived: 1.0 - weight.arrived, ..weight }.trials(tally);
+        self.immature += weight.immature(tally);
         let rewards = tally.rewards as f64;
         let (mut sum, mut squares) = (tally.sum, tally.squares);
         if !self.kind.is_binary() && (rewards != 0.0 || sum.hi() != 0.0) {

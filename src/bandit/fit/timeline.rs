@@ -31,11 +31,14 @@ impl Timeline {
     /// Each of an arm's cells with the number of its bucket. What a faster clock has put in the
     /// future is in the last.
     pub fn place<'a>(&'a self, cells: &'a [Cell]) -> impl Iterator<Item = (usize, &'a Cell)> {
-        cells.iter().scan(0, |bucket, cell| {
-            while self.starts.get(*bucket + 1).is_some_and(|next| *next <= cell.start) {
-                *bucket += 1;
-            }
-            Some((*bucket, cell))
-        })
+        cells.iter().scan(0, |bucket, cell| Some((self.advance(bucket, cell.start), cell)))
+    }
+
+    /// Moves the number of a `bucket` on to the one that holds `time`, and returns it.
+    pub fn advance(&self, bucket: &mut usize, time: Time) -> usize {
+        while self.starts.get(*bucket + 1).is_some_and(|next| *next <= time) {
+            *bucket += 1;
+        }
+        *bucket
     }
 }

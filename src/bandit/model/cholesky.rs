@@ -28,6 +28,11 @@ impl Cholesky {
         b
     }
 
+    /// `ln |A|`.
+    pub fn ln_determinant(&self) -> f64 {
+        self.0.iter().enumerate().map(|(i, row)| 2.0 * libm::log(row[i])).sum()
+    }
+
     /// `bᵀ A⁻¹ b`.
     pub fn quadratic_form(&self, mut b: Vec<f64>) -> f64 {
         substitute(&self.0, &mut b);

@@ -2,6 +2,7 @@
 
 use super::changes::Changes;
 use super::counts::{Counts, Likelihood};
+use super::effects::Exposures;
 use super::level::Level;
 use super::offset::Offset;
 use super::outliers::Outliers;
@@ -27,6 +28,8 @@ pub struct Factor {
     /// That the level moves.
     pub level_probability: f64,
     level_now: Offset,
+    /// By arm: what its latest visitors have done to it. Empty without context.
+    visitors_now: Vec<Offset>,
     fitted: Time,
 }
 
@@ -68,11 +71,13 @@ impl Factor {
         trials: &Trials,
         quantity: Quantity,
         outliers: &Outliers,
+        exposures: Option<&Exposures>,
         burstiness: f64,
     ) -> (Factor, Course) {
         let likelihood = quantity.likelihood();
-        let table = Table::new(trials, likelihood, |arm, cell, weight| {
-            read(&quantity, outliers, arm, cell, weight)
+        let table = Table::new(trials, likelihood, |arm, bucket, cell, weight| {
+            let counts = read(&quantity, outliers, arm, cell, weight);
+            exposures.zip(bucket).map_or(counts, |(it, bucket)| it.of(arm, bucket).remove(counts))
         });
         let (course, level) = explain(&table, trials.input.settings.policy, burstiness);
         let changes = &course.changes;
@@ -102,6 +107,7 @@ impl Factor {
             tried_arms: counts.iter().filter(|arm| !arm.is_empty()).count(),
             level_probability: level.as_ref().map_or(0.0, Level::probability),
             level_now: level.map_or(Offset::NONE, |level| level.now()),
+            visitors_now: exposures.map(Exposures::recent).unwrap_or_default(),
             fitted: trials.weights.now,
         };
         (factor, course)
@@ -118,7 +124,9 @@ impl Factor {
 
     /// Adds to an arm between fits.
     pub fn add(&mut self, arm: usize, cell: &Cell, weight: Weight, outliers: &Outliers) {
-        let counts = self.level_now.remove(read(&self.quantity, outliers, arm, cell, weight));
+        let counts = read(&self.quantity, outliers, arm, cell, weight);
+        let counts = self.visitors_now.get(arm).map_or(counts, |visitors| visitors.remove(counts));
+        let counts = self.level_now.remove(counts);
         let arm = &mut self.arms[arm];
         if arm.change.is_none_or(|change| cell.start >= change.at) {
             arm.added += counts;

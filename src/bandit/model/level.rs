@@ -4,7 +4,7 @@
 //! look good. The level and the arms' means are fitted together, so an arm that ran only while the
 //! level was hard to tell is left that much less certain.
 
-use super::counts::{Counts, Likelihood};
+use super::counts::Counts;
 use super::offset::{Link, Offset};
 use super::regression::Regression;
 use super::table::Table;
@@ -39,11 +39,7 @@ impl Level {
     /// An arm that ran in bursts may have had all its trials in an epoch at a good or a bad hour.
     /// `burstiness` is the weight of that doubt, and 0 under a split.
     pub fn find(table: &Table, prior: Counts, burstiness: f64) -> Option<(Level, Table)> {
-        let link = match table.likelihood {
-            Likelihood::Bernoulli if prior.mean() > 0.5 => Link::Failures,
-            Likelihood::Bernoulli => Link::Successes,
-            Likelihood::Gaussian => Link::Shift,
-        };
+        let link = Link::for_mean(table.likelihood, prior.mean());
         let regression = Regression::new(table, prior, link);
         let residuals = regression.by_epoch();
         let usual = USUAL_SWING.powi(2) / regression.prior_precision(prior.mean());

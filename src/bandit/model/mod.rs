@@ -9,12 +9,14 @@
 //! 5. [`prior`] pools a prior over the arms.
 //!
 //! Steps 2 to 5 make a [`factor`]. Revenue is the product of two: the rate and the size of orders.
+//! With context, [`effects`] first takes out of the rate or the score what each arm's visitors did.
 //! Beside them, [`silence`] finds arms that are not reported, and [`undetected`] weighs the changes
 //! that an arm may have had unseen.
 
 mod changes;
 mod cholesky;
 mod counts;
+mod effects;
 mod factor;
 mod level;
 mod offset;
@@ -28,13 +30,17 @@ mod undetected;
 mod walk;
 
 pub use counts::Counts;
+pub use effects::{AttributeEffects, Effect, Effects, Groups, Kind};
+use effects::{Exposures, Observations};
 pub use factor::Change;
 use factor::{Course, Factor};
+pub use offset::Link;
 use outliers::Outliers;
 use quantity::Quantity;
 pub use silence::Shortfall;
 use undetected::{Search, UndetectedChange};
 
+use super::context::AttributeId;
 use super::fit::{Pool, Trials, Weight};
 use super::{Cell, Policy, RewardKind};
 
@@ -57,6 +63,8 @@ pub struct Model {
     main: Factor,
     /// Of the main factor.
     prior: Counts,
+    /// On the main factor, if there is any context.
+    pub effects: Option<Effects>,
     /// Under `revenue`.
     order_sizes: Option<Factor>,
     outliers: Outliers,
@@ -129,9 +137,10 @@ impl Model {
                 Quantity::scores(&sums, &Pool::of(&sums, settings))
             }
         };
-        let (main, course) = Factor::fit(trials, quantity, &outliers, burstiness);
-        let order_sizes = (kind == RewardKind::Revenue)
-            .then(|| Factor::fit(trials, Quantity::order_sizes(&sums()), &outliers, burstiness).0);
+        let (main, course, effects) = fit_main(trials, quantity, &outliers, burstiness);
+        let order_sizes = (kind == RewardKind::Revenue).then(|| {
+            Factor::fit(trials, Quantity::order_sizes(&sums()), &outliers, None, burstiness).0
+        });
         let prior = match settings.prior {
             Some([alpha, beta]) => Counts { trials: alpha + beta, sum: alpha },
             None if trials.arms() >= FEWEST_POOLED_ARMS => main.population.prior,
@@ -140,7 +149,7 @@ impl Model {
         };
         let shortfalls = trials.overdue_before().map(|time| silence::shortfalls(trials, time));
         let (sign, shortfalls) = (settings.sign(), shortfalls.unwrap_or_default());
-        (Model { kind, sign, main, prior, order_sizes, outliers, shortfalls }, course)
+        (Model { kind, sign, main, prior, effects, order_sizes, outliers, shortfalls }, course)
     }
 
     /// Adds to an arm between fits. Returns whether the arm now looks unlike what the fit says.
@@ -195,6 +204,15 @@ impl Model {
         if gap > 0.0 { prospect.changes.iter().flatten().map(gain).sum() } else { 0.0 }
     }
 
+    /// How much an arm's `mean` grows when its visitors' effects grow by 1, as a factor or a shift.
+    pub fn slope(&self, mean: f64) -> f64 {
+        match self.effects.as_ref().map(|effects| effects.link) {
+            Some(Link::Shift) => self.score_deviation(),
+            Some(Link::Failures) => mean - 1.0,
+            _ => mean,
+        }
+    }
+
     /// The main factor's posterior. For a rate, that is a Beta distribution.
     pub fn posterior(&self, arm: usize) -> Counts {
         self.prior + self.main.counts(arm)
@@ -229,6 +247,39 @@ impl Model {
     pub fn is_outlier(&self, arm: usize, cell: &Cell) -> bool {
         self.outliers.excludes(arm, cell)
     }
+}
+
+/// The rate or the score, free of what the arms' visitors account for.
+fn fit_main(
+    trials: &Trials,
+    quantity: Quantity,
+    outliers: &Outliers,
+    burstiness: f64,
+) -> (Factor, Course, Option<Effects>) {
+    let Some(observations) = Observations::new(trials, &quantity, outliers) else {
+        let (factor, course) = Factor::fit(trials, quantity, outliers, None, burstiness);
+        return (factor, course, None);
+    };
+    // Only `auto` gives the arms different visitors by their attributes.
+    let is_auto = trials.input.settings.policy == Policy::Auto;
+    let is_uneven = |attribute| is_auto || attribute == AttributeId::AUDIENCE;
+    let fit = |exposures: &Exposures| {
+        Factor::fit(trials, quantity.clone(), outliers, Some(exposures), burstiness)
+    };
+    let effects = Effects::fit(&observations, |_, _| true);
+    let mut exposures = Exposures::new(&observations, &effects, is_uneven);
+    let (factor, course) = fit(&exposures);
+    if factor.arms.iter().all(|arm| arm.change.is_none()) {
+        return (factor, course, Some(effects));
+    }
+    // An arm that has changed may suit other visitors now, so its effects start again too.
+    let is_current = |arm: usize, bucket: usize| {
+        factor.arms[arm].change.is_none_or(|change| trials.timeline.starts[bucket] >= change.at)
+    };
+    let effects = Effects::fit(&observations, is_current);
+    exposures.update(&Exposures::new(&observations, &effects, is_uneven), is_current);
+    let (factor, course) = fit(&exposures);
+    (factor, course, Some(effects))
 }
 
 /// An arm's mean order, and the variance of its logarithm.

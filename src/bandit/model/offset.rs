@@ -1,6 +1,6 @@
 //! The level at one time, and what it does to an arm's counts.
 
-use super::counts::Counts;
+use super::counts::{Counts, Likelihood};
 use super::walk::Residual;
 
 /// The most that one rare outcome says about the level. An arm that has it nearly always has next
@@ -18,6 +18,31 @@ pub enum Link {
     Shift,
 }
 
+impl Link {
+    /// For arms whose means are around this one.
+    pub fn for_mean(likelihood: Likelihood, mean: f64) -> Link {
+        match likelihood {
+            Likelihood::Bernoulli if mean > 0.5 => Link::Failures,
+            Likelihood::Bernoulli => Link::Successes,
+            Likelihood::Gaussian => Link::Shift,
+        }
+    }
+
+    pub fn likelihood(self) -> Likelihood {
+        if self == Link::Shift { Likelihood::Gaussian } else { Likelihood::Bernoulli }
+    }
+
+    /// The factor or the shift that a level comes to.
+    pub fn size(self, level: f64) -> f64 {
+        if self == Link::Shift { level } else { libm::exp(level) }
+    }
+
+    /// The inverse of [`Link::size`].
+    pub fn level(self, size: f64) -> f64 {
+        if self == Link::Shift { size } else { libm::log(size) }
+    }
+}
+
 /// A level at one time, against the average over all trials.
 #[derive(Debug, Clone, Copy)]
 pub struct Offset {
@@ -30,7 +55,15 @@ impl Offset {
     pub const NONE: Offset = Offset { link: Link::Shift, size: 0.0 };
 
     pub fn new(link: Link, level: f64) -> Offset {
-        Offset { link, size: if link == Link::Shift { level } else { libm::exp(level) } }
+        Offset { link, size: link.size(level) }
+    }
+
+    pub fn of_size(link: Link, size: f64) -> Offset {
+        Offset { link, size }
+    }
+
+    pub fn level(self) -> f64 {
+        self.link.level(self.size)
     }
 
     /// The `levels` against their average over all trials, of which each epoch has `sizes`.

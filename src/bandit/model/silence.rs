@@ -29,7 +29,7 @@ pub struct Shortfall {
 
 /// The arms that fall short, by position. Decisions made from `due_before` on are not yet overdue.
 pub fn shortfalls(trials: &Trials, due_before: Time) -> Vec<(usize, Shortfall)> {
-    let read = |_, cell: &Cell, weight: Weight| match cell.start {
+    let read = |_, _, cell: &Cell, weight: Weight| match cell.start {
         Time(0) => Counts::default(),
         start if start >= due_before => Counts::default(),
         _ => Counts {

@@ -21,17 +21,17 @@ pub struct Table {
 }
 
 impl Table {
-    /// `read` gives the counts in one of an arm's cells. History is a cell that starts at time 0.
+    /// `read` gives the counts in one of an arm's cells, in some bucket. History is in none.
     pub fn new(
         trials: &Trials,
         likelihood: Likelihood,
-        read: impl Fn(usize, &Cell, Weight) -> Counts,
+        read: impl Fn(usize, Option<usize>, &Cell, Weight) -> Counts,
     ) -> Table {
         let mut cells = Vec::new();
         let mut buckets = vec![Counts::default(); trials.timeline.starts.len()];
         for arm in 0..trials.arms() {
             for (bucket, cell, weight) in trials.live(arm) {
-                let counts = read(arm, cell, weight);
+                let counts = read(arm, Some(bucket), cell, weight);
                 buckets[bucket] += counts;
                 cells.push((arm, bucket, counts));
             }
@@ -51,7 +51,7 @@ impl Table {
         let mut sizes = vec![0.0; epochs];
         for (arm, row) in counts.chunks_mut(epochs).enumerate() {
             if let Some((cell, weight)) = trials.history(arm) {
-                row[0] = read(arm, cell, weight);
+                row[0] = read(arm, None, cell, weight);
             }
             sizes.iter_mut().zip(row).for_each(|(size, counts)| *size += counts.trials.max(0.0));
         }

@@ -7,13 +7,14 @@ mod memo;
 mod split;
 mod thompson;
 
-use auto::Draws;
+use auto::{Adjustment, Draws};
 pub use fitted::FittedModel;
 use greedy::Greedy;
 pub use memo::Memo;
 use split::Split;
 use thompson::Thompson;
 
+use super::context::Context;
 use super::sampling::{Among, Generator, Scores, positions};
 use super::{Experiment, Policy};
 
@@ -26,7 +27,38 @@ pub enum Rule {
     Auto(Draws),
 }
 
+/// `auto`'s figures for one visitor. It keeps its memory from one decision to the next.
+#[derive(Debug)]
+pub struct PersonalRule {
+    rule: Rule,
+    means: Vec<f64>,
+    adjustments: Vec<Adjustment>,
+}
+
+impl Default for PersonalRule {
+    fn default() -> PersonalRule {
+        PersonalRule { rule: Rule::Auto(Draws::new(0)), means: Vec::new(), adjustments: Vec::new() }
+    }
+}
+
 impl Rule {
+    /// The rule and the means for one visitor, over the arms of `among` alone. `None` if they are the
+    /// same for everyone.
+    pub fn for_visitor<'p>(
+        &self,
+        context: &Context,
+        among: Among,
+        PersonalRule { rule, means, adjustments }: &'p mut PersonalRule,
+    ) -> Option<(&'p Rule, &'p [f64])> {
+        match (self, &mut *rule) {
+            (Rule::Auto(all), Rule::Auto(own)) if all.is_personal() => {
+                own.personalise(all, context, among, means, adjustments);
+                Some((rule, means))
+            }
+            _ => None,
+        }
+    }
+
     pub fn new(experiment: &Experiment) -> Rule {
         let (arms, settings) = (experiment.arms(), experiment.settings());
         match settings.policy {
@@ -46,9 +78,9 @@ impl Rule {
             Rule::Split(_) => pool.merit(sums.mean().unwrap_or(pool.mean)),
             Rule::Greedy(greedy) => greedy.learn(arm, sums, pool),
             Rule::Thompson(thompson) => thompson.learn(arm, sums, pool),
-            Rule::Auto(draws) => {
-                fitted.auto.as_ref().map_or(0.0, |auto| draws.learn(arm, auto.score(arm, sums)))
-            }
+            Rule::Auto(draws) => fitted.auto.as_ref().map_or(0.0, |auto| {
+                draws.learn(arm, auto.score(arm, sums), auto.personal.as_ref())
+            }),
         }
     }
 

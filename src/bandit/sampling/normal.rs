@@ -16,6 +16,11 @@ impl Normals {
         Self(Table::new(len, Row::default()))
     }
 
+    /// The arms that it gains are to be set.
+    pub fn resize(&mut self, len: usize) {
+        self.0.resize(len);
+    }
+
     /// The arm's score is `centre + width * z`, with `z` standard normal.
     #[inline]
     pub fn set(&mut self, arm: usize, centre: f64, width: f64) {

@@ -56,6 +56,12 @@ impl<F: Family> Table<F> {
         Self { blocks, shapes: vec![row.shapes; len], family: PhantomData }
     }
 
+    /// The rows that it gains are to be set.
+    pub fn resize(&mut self, len: usize) {
+        self.blocks.resize_with(len.div_ceil(LANES), Block::default);
+        self.shapes.resize(len, [0.0; 2]);
+    }
+
     #[inline]
     pub fn set(&mut self, arm: usize, row: Row) {
         let (block, lane) = (&mut self.blocks[arm / LANES], arm % LANES);

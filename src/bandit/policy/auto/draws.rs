@@ -1,8 +1,12 @@
 //! What a decision under `auto` reads: a narrow normal around each arm's index.
 
+use std::sync::Arc;
+
 use rand::RngExt;
 
+use super::personal::{Adjustment, Personal};
 use super::shares::{self, Correction, Score};
+use crate::bandit::context::Context;
 use crate::bandit::policy::Memo;
 use crate::bandit::sampling::{Among, Generator, Normals, Scores, position, positions};
 
@@ -16,6 +20,7 @@ const LEAST_LOAD: f64 = 0.1;
 const MOST_PROBES_IN_ALL: f64 = 0.5;
 
 /// One arm's figures, signed so that larger is better.
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Valuation {
     pub mean: f64,
     pub bonus: f64,
@@ -27,6 +32,8 @@ pub struct Valuation {
     pub trials: f64,
     /// The share of decisions that go to the arm whatever its index.
     pub probe_share: f64,
+    /// How much the mean grows with the effect of a visitor's context.
+    pub slope: f64,
 }
 
 #[derive(Debug, Clone)]
@@ -34,6 +41,8 @@ pub struct Draws {
     normals: Normals,
     arms: Vec<ArmDraw>,
     probe_share: f64,
+    /// With context: what it does to the arms, and their figures over all visitors.
+    personal: Option<(Arc<Personal>, Vec<Valuation>)>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -49,22 +58,51 @@ impl Draws {
             normals: Normals::new(arms),
             arms: vec![ArmDraw::default(); arms],
             probe_share: 0.0,
+            personal: None,
         }
     }
 
-    /// Takes in what is known of an arm, and returns its mean.
-    pub fn learn(&mut self, arm: usize, score: Valuation) -> f64 {
-        let Valuation { mean, bonus, deviation, trials, drawn, probe_share } = score;
-        let width = (WIDTH + drawn) * deviation;
-        self.normals.set(arm, mean + bonus, width);
-        let new = ArmDraw {
-            deviation: deviation as f32,
-            trials: trials.max(1e-3) as f32,
-            probe_share: probe_share as f32,
-        };
-        let old = std::mem::replace(&mut self.arms[arm], new);
-        self.probe_share += f64::from(new.probe_share) - f64::from(old.probe_share);
-        mean
+    /// Takes in what is known of an arm, and returns its mean. When `personal` is new, all the arms
+    /// must be learned again.
+    pub fn learn(&mut self, arm: usize, score: Valuation, personal: Option<&Arc<Personal>>) -> f64 {
+        self.probe_share -= f64::from(self.arms[arm].probe_share);
+        self.set(arm, &score);
+        self.probe_share += f64::from(self.arms[arm].probe_share);
+        let mut valuations = self.personal.take().map(|(_, it)| it).unwrap_or_default();
+        self.personal = personal.map(|personal| {
+            valuations.resize(self.arms.len(), Valuation::default());
+            valuations[arm] = score;
+            (personal.clone(), valuations)
+        });
+        score.mean
+    }
+
+    /// Whether the arms' figures differ from one visitor to the next.
+    pub fn is_personal(&self) -> bool {
+        self.personal.is_some()
+    }
+
+    /// Makes these the draws of `all` for one visitor, over the arms of `among` alone. It leaves those
+    /// arms' means in `means`.
+    pub fn personalise(
+        &mut self,
+        all: &Draws,
+        context: &Context,
+        among: Among,
+        means: &mut Vec<f64>,
+        adjustments: &mut Vec<Adjustment>,
+    ) {
+        let Some((personal, valuations)) = &all.personal else { return };
+        personal.look_up(context, among, valuations.len(), adjustments);
+        self.normals.resize(adjustments.len());
+        self.arms.resize(adjustments.len(), ArmDraw::default());
+        self.probe_share = all.probe_share;
+        means.clear();
+        for (index, adjustment) in adjustments.iter().enumerate() {
+            let valuation = personal.adjust(&valuations[position(among, index)], *adjustment);
+            self.set(index, &valuation);
+            means.push(valuation.mean);
+        }
     }
 
     pub fn score(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
@@ -121,6 +159,16 @@ impl Draws {
         let drawn = 1.0 - probes.clone().sum::<f64>();
         shares.iter_mut().zip(probes).for_each(|(share, probed)| *share = probed + drawn * *share);
         shares
+    }
+
+    fn set(&mut self, arm: usize, score: &Valuation) {
+        let Valuation { mean, bonus, deviation, trials, drawn, probe_share, .. } = *score;
+        self.normals.set(arm, mean + bonus, (WIDTH + drawn) * deviation);
+        self.arms[arm] = ArmDraw {
+            deviation: deviation as f32,
+            trials: trials.max(1e-3) as f32,
+            probe_share: probe_share as f32,
+        };
     }
 
     fn correction(&self, arm: usize, mean: f64, waiting: u64) -> Option<Correction> {

@@ -64,6 +64,6 @@ pub fn bonus(belief: Belief, horizon: f64, kind: RewardKind, sign: f64, drawn: f
 
 /// How many deviations above its mean an arm is worth, if it has `ratio` times as many trials to
 /// gain from as it has had. Like the Gittins index, it is 0 at 0 and grows as √(2 ln ratio).
-fn bonus_multiplier(ratio: f64) -> f64 {
+pub fn bonus_multiplier(ratio: f64) -> f64 {
     (2.0 * libm::log(1.0 + ratio) + RESERVE.powi(2)).sqrt() - RESERVE
 }

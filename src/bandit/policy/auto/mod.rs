@@ -3,10 +3,15 @@
 
 mod draws;
 mod index;
+mod personal;
 mod shares;
+
+use std::sync::Arc;
 
 pub use draws::Draws;
 use draws::Valuation;
+pub use personal::Adjustment;
+use personal::Personal;
 
 use crate::bandit::fit::{Sums, Trials, Weight};
 use crate::bandit::model::{Belief, Model, Prospect};
@@ -25,6 +30,8 @@ const MISSING_SCORE_DEVIATIONS: f64 = 3.0;
 pub struct Auto {
     model: Model,
     prospects: Vec<Prospect>,
+    /// What a visitor's context does to the arms, if there is any context.
+    pub personal: Option<Arc<Personal>>,
     kind: RewardKind,
     horizon: f64,
     /// The share of decisions that are trials. Each arm counts for it by its trials, so one that is
@@ -48,14 +55,14 @@ impl Auto {
             }
             _ => f64::from(settings.minimize),
         };
+        let variance = model.typical_variance();
+        let horizon =
+            index::horizon(sum(Sums::trials), variance, arms.len(), trials.removed_share());
+        let personal = |effects| Arc::new(Personal::new(effects, horizon * variance, model.sign));
         Auto {
+            personal: model.effects.as_ref().map(personal),
             kind: settings.reward,
-            horizon: index::horizon(
-                sum(Sums::trials),
-                model.typical_variance(),
-                arms.len(),
-                trials.removed_share(),
-            ),
+            horizon,
             reported_share: (sum(weighted_share) + 1.0) / (sum(Sums::trials) + 1.0),
             missing_reward: settings.missing_reward.unwrap_or(worst),
             model,
@@ -85,12 +92,14 @@ impl Auto {
             bonus: index::bonus(belief, self.horizon, self.kind, sign, drawn),
             deviation,
             trials: all_trials,
+            slope: sign * self.model.slope(mean),
             probe_share: PROBE_BUDGET * self.model.expected_gain(arm, &self.prospects[arm]),
         };
         if let Some(shortfall) = self.model.shortfall(arm) {
             let share = shortfall.share;
             score.mean = share * score.mean + (1.0 - share) * sign * self.missing_reward;
             (score.bonus, score.deviation) = (share * score.bonus, share * score.deviation);
+            score.slope *= share;
             score.probe_share = MOST_PROBES * shortfall.recovery.map_or(0.0, |it| it.probability());
         }
         Valuation { probe_share: score.probe_share.min(MOST_PROBES), ..score }
