@@ -61,9 +61,11 @@ impl Replay {
                 let mut text = BufReader::with_capacity(64 << 10, text);
                 match text.fill_buf()?.trim_ascii_start().first() {
                     None if paths.len() > 1 => Ok(()),
-                    Some(b'{') => events
-                        .get_or_insert_with(|| Events::new(self.experiment.clone()))
-                        .read(text, &mut recorder),
+                    Some(b'{') => match &mut events {
+                        Some(events) => events,
+                        None => events.insert(Events::new(self.experiment.clone())?),
+                    }
+                    .read(text, &mut recorder),
                     _ => {
                         has_csv = true;
                         visitors::read(text, &self.columns, &mut recorder)

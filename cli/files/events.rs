@@ -50,7 +50,8 @@ struct Line<'a, C> {
     kind: Option<RewardKind>,
     #[serde(default)]
     minimize: bool,
-    #[serde(borrow)]
+    /// `null` for a metric that has been removed.
+    #[serde(borrow, default = "the_reward")]
     metric: Option<Text<'a>>,
     #[serde(borrow)]
     event_id: Option<Text<'a>>,
@@ -61,6 +62,10 @@ struct Line<'a, C> {
 /// Within an `Option`, a plain `Cow` would always be copied.
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+fn the_reward<'a>() -> Option<Text<'a>> {
+    Some(Text("".into()))
+}
 
 /// A line's `context`. Without attributes to replay, it is not worth parsing.
 trait Sent: DeserializeOwned {
@@ -77,7 +82,6 @@ impl Sent for BTreeMap<String, Value> {
     }
 }
 
-#[derive(Default)]
 pub struct Events {
     /// The one to replay: as asked for, or else the first that was found.
     experiment: Option<String>,
@@ -93,8 +97,18 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn new(experiment: Option<String>) -> Events {
-        Events { is_asked_for: experiment.is_some(), experiment, ..Events::default() }
+    pub fn new(experiment: Option<String>) -> anyhow::Result<Events> {
+        Ok(Events {
+            is_asked_for: experiment.is_some(),
+            experiment,
+            others: BTreeSet::new(),
+            kind: None,
+            minimize: false,
+            by_decision: Sorter::new()?,
+            bytes: Vec::new(),
+            left_out: BTreeMap::new(),
+            found_attributes: BTreeSet::new(),
+        })
     }
 
     pub fn read(&mut self, mut text: impl BufRead, recorder: &mut Recorder) -> anyhow::Result<()> {
@@ -137,7 +151,7 @@ impl Events {
         match &*line.event {
             "decision" => self.decision(&line, recorder)?,
             "seen" => self.bytes.put_u8(SEEN),
-            "reward" if line.metric.as_ref().is_none_or(|it| it.0.is_empty()) => {
+            "reward" if line.metric.as_ref().is_some_and(|it| it.0.is_empty()) => {
                 let reward = line.reward.context("the event has no reward")?;
                 Reward::new(RewardKind::Score, reward)?;
                 (self.kind, self.minimize) = (line.kind.or(self.kind), line.minimize);
@@ -149,7 +163,7 @@ impl Events {
             _ => return Ok(()),
         }
         ensure!(!line.decision_id.is_empty(), "the event has no decision_id");
-        self.by_decision.insert(&hash(&line.decision_id).to_be_bytes(), &self.bytes)
+        Ok(self.by_decision.insert(hash(&line.decision_id), &self.bytes)?)
     }
 
     fn decision(&mut self, line: &Line<impl Sent>, recorder: &mut Recorder) -> anyhow::Result<()> {
@@ -190,23 +204,30 @@ impl Events {
             bail!("the log holds {}; pick one with --experiment", some_of(&names));
         }
         let attributes = recorder.attributes().clone();
-        let (mut by_time, mut rewards, mut rows) = (Sorter::default(), Vec::new(), 0);
-        self.by_decision.drain(|id, events| {
+        let (mut by_time, mut rewards, mut rows) = (Sorter::new()?, Vec::new(), 0);
+        let mut join_and_sort = |events: &[u8]| {
             match join(events, &attributes, self.kind, &mut rewards) {
                 Ok((time, row)) => {
                     rows += 1;
                     self.bytes.clear();
-                    self.bytes.extend(time.to_be_bytes().iter().chain(id));
-                    let key_length = self.bytes.len();
                     row.write(&mut self.bytes);
-                    let (key, row) = self.bytes.split_at(key_length);
-                    by_time.insert(key, row)?;
+                    by_time.insert(time, &self.bytes)?;
                 }
                 Err(Some(reason)) => *self.left_out.entry(reason).or_default() += 1,
                 Err(None) => {}
             }
+            anyhow::Ok(())
+        };
+        let (mut last_id, mut events) = (None, Vec::new());
+        self.by_decision.drain(|id, event| {
+            if last_id.replace(id).is_some_and(|last| last != id) {
+                join_and_sort(&events)?;
+                events.clear();
+            }
+            events.extend_from_slice(event);
             Ok(())
         })?;
+        last_id.map(|_| join_and_sort(&events)).transpose()?;
         if rows == 0 && self.left_out.is_empty() && !self.others.is_empty() {
             let others: Vec<String> = self.others.into_iter().collect();
             bail!("the log has no such experiment, but {}", some_of(&others));

@@ -168,7 +168,7 @@ impl<'a> Sheet<'a> {
         let row = &mut self.ahead;
         loop {
             self.has_more = self.reader.read_record(&mut row.cells)?;
-            let is_idle = row.cells().all(str::is_empty) || row.cells().eq(self.header.names());
+            let is_idle = row.cells().all(str::is_empty) || row.cells == self.header.cells;
             if !self.has_more || !is_idle {
                 break;
             }

@@ -19,12 +19,13 @@ use crate::bandit::{
 };
 
 /// A policy's luck is part of the doubt, so it plays several times.
-const RUNS: usize = 10;
+const RUNS: usize = 5;
 const FEWEST_ROWS: u64 = 30;
 /// Rows have no use for the real time, so decisions are this far apart.
 const PACE: Duration = Duration::from_millis(100);
-/// A policy learns after each hundredth of its decisions so far, and at least this often.
-const LONGEST_BATCH: u64 = 100;
+/// A policy takes in its rewards each time that its decisions have grown by one part in this many.
+const BATCH_PARTS: u64 = 100;
+const LONGEST_BATCH: u64 = 2000;
 
 pub fn play(
     record: &mut Record,
@@ -112,9 +113,9 @@ struct Run<'a> {
     scratch: Scratch,
     /// Without context a choice does not depend on the row, so it stands until a row has its arm.
     choice: Option<usize>,
-    /// Decisions since the last refresh, by arm.
+    /// The rows that it has used and not yet learned from, and their number by arm.
+    batch: Vec<Row>,
     waiting: Vec<u64>,
-    next_refresh: u64,
     used: u64,
     earned: Mean,
 }
@@ -128,7 +129,7 @@ impl Run<'_> {
             scratch: Scratch::default(),
             choice: None,
             waiting: vec![0; experiment.arms().len()],
-            next_refresh: 1,
+            batch: Vec::new(),
             used: 0,
             earned: Mean::default(),
         }
@@ -137,6 +138,9 @@ impl Run<'_> {
     fn play(&mut self, rows: &[Row], kept: &[f64], eligible: Option<&[usize]>) {
         let has_context = !self.experiment.settings().context.is_empty();
         for row in rows {
+            if self.choice.is_some_and(|choice| choice != row.arm) {
+                continue;
+            }
             let context = if has_context { &row.context } else { &Context::NONE };
             let choice = self.choice.take().unwrap_or_else(|| {
                 let request = Request { eligible, context, ..Request::ONE };
@@ -144,40 +148,47 @@ impl Run<'_> {
                 chooser.decide(request, waiting, &mut self.rng, &mut self.scratch)[0].arm
             });
             if choice == row.arm && self.rng.random::<f64>() < kept[choice] {
-                self.learn(row, context);
+                self.take(Row { context: *context, ..*row });
             } else if !has_context {
                 self.choice = Some(choice);
             }
         }
     }
 
-    fn learn(&mut self, row: &Row, context: &Context) {
-        let now = self.experiment.started + PACE.mul_f64(self.used as f64);
-        let (arm, kind) = (self.experiment.arms()[row.arm].id, self.experiment.settings().reward);
-        let values = context.value_keys(arm, 0, now).map(CellKey::Context);
-        let keys = [CellKey::decisions(arm, 0, now)].into_iter().chain(values);
-        let reported = row.reward.filter(|reward| *reward != 0.0 || !kind.silence_is_zero());
-        for key in keys {
-            self.learner.add(key, &Tally::of_decisions(1), now);
-            for (key, delta) in
-                reported.into_iter().flat_map(|it| reward_deltas(key, kind, it, None))
-            {
-                self.learner.add(key, &delta, now);
-            }
-        }
-        for key in context.pair_keys(self.used).into_iter().map(CellKey::Context) {
-            self.learner.add(key, &Tally::of_decisions(1), now);
-        }
-        if reported.is_some() {
-            self.learner.add(CellKey::Lag(LagBin::of(Duration::ZERO)), &Tally::of_reward(0.0), now);
-        }
+    fn take(&mut self, row: Row) {
         row.reward.into_iter().for_each(|reward| self.earned.add(reward, 1.0));
         self.waiting[row.arm] += 1;
         self.used += 1;
-        if self.used >= self.next_refresh {
-            self.learner.refresh(now);
-            self.waiting.fill(0);
-            self.next_refresh = self.used + (self.used / 100).clamp(1, LONGEST_BATCH);
+        self.batch.push(row);
+        if self.batch.len() as u64 >= LONGEST_BATCH.min(self.used / BATCH_PARTS) {
+            self.learn();
         }
+    }
+
+    fn learn(&mut self) {
+        let Run { experiment, learner, .. } = self;
+        let now = experiment.started + PACE.mul_f64(self.used as f64);
+        let (id, kind) = (|arm: usize| experiment.arms()[arm].id, experiment.settings().reward);
+        for (row, serial) in self.batch.iter().zip(self.used - self.batch.len() as u64..) {
+            let key = CellKey::decisions(id(row.arm), 0, now);
+            if let decisions @ 1.. = std::mem::take(&mut self.waiting[row.arm]) {
+                learner.add(key, &Tally::of_decisions(decisions), now);
+            }
+            let values = || row.context.value_keys(id(row.arm), 0, now);
+            if !row.context.is_empty() {
+                for key in values().chain(row.context.pair_keys(serial)) {
+                    learner.add(CellKey::Context(key), &Tally::of_decisions(1), now);
+                }
+            }
+            if let Some(reward) = row.reward.filter(|it| *it != 0.0 || !kind.silence_is_zero()) {
+                let keys = [key].into_iter().chain(values().map(CellKey::Context));
+                for (key, delta) in keys.flat_map(|key| reward_deltas(key, kind, reward, None)) {
+                    learner.add(key, &delta, now);
+                }
+                learner.add(CellKey::Lag(LagBin::of(Duration::ZERO)), &Tally::of_reward(0.0), now);
+            }
+        }
+        learner.refresh(now);
+        self.batch.clear();
     }
 }

@@ -269,23 +269,23 @@ impl Record {
     }
 
     fn shuffle(&mut self, seed: u64) -> anyhow::Result<()> {
-        let (mut sorter, mut rng) = (Sorter::default(), Generator::seed_from_u64(seed));
+        let (mut sorter, mut rng) = (Sorter::new()?, Generator::seed_from_u64(seed));
         let mut bytes = Vec::new();
         self.read(|rows| {
             rows.iter().try_for_each(|row| {
                 bytes.clear();
                 row.write(&mut bytes);
-                sorter.insert(&rng.next_u64().to_be_bytes(), &bytes)
+                Ok(sorter.insert(rng.next_u64(), &bytes)?)
             })
         })?;
         let mut file = temporary_file()?;
-        sorter.drain(|_, rows| Ok(file.write_all(rows)?))?;
+        sorter.drain(|_, row| Ok(file.write_all(row)?))?;
         self.file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
         Ok(())
     }
 }
 
-fn temporary_file() -> anyhow::Result<BufWriter<File>> {
+pub(super) fn temporary_file() -> anyhow::Result<BufWriter<File>> {
     let file = tempfile::tempfile().context("cannot make a temporary file; TMPDIR says where")?;
     Ok(BufWriter::with_capacity(64 << 10, file))
 }
