@@ -38,7 +38,9 @@ use visit::{Reply, Visit};
 const STYLE: &str = concat!(
     include_str!("assets/base.css"),
     include_str!("assets/parts.css"),
-    include_str!("assets/data.css"),
+    include_str!("assets/forms.css"),
+    include_str!("assets/tables.css"),
+    include_str!("assets/charts.css"),
 );
 
 /// What all requests share.
