@@ -34,7 +34,7 @@ pub struct Update {
     settings: Settings,
 }
 
-/// Forget an experiment's evidence and history, and start it afresh
+/// Forget an experiment's evidence and warm start, and start it afresh
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  banditctl reset checkout-button --yes")]
 pub struct Reset {
@@ -102,7 +102,7 @@ impl Update {
 
 impl Reset {
     pub async fn run(self, remote: &Remote, consent: Consent) -> anyhow::Result<Changed> {
-        consent.ask(&format!("forget all evidence and history of {:?}", self.name))?;
+        consent.ask(&format!("forget all evidence of {:?}", self.name))?;
         edit(remote, self.name, Edit::Reset(proto::Reset {})).await
     }
 }

@@ -34,13 +34,13 @@ pub const AUDIENCES: [Audience; 6] = [
 fn true_rate(arm: &str, is_mobile: bool) -> f64 {
     match (arm, is_mobile) {
         ("green", _) => 0.058,
-        ("orange", _) => 0.051,
+        ("orange", _) => 0.05,
         ("pink", _) => 0.052,
         ("photo", _) => 0.06,
         ("video", false) | ("illustration", true) => 0.09,
         ("plain", _) => 0.11,
-        ("question", _) => 0.125,
-        ("first-name", _) => 0.14,
+        ("question", _) => 0.12,
+        ("first-name", _) => 0.145,
         ("last-chance", _) => 0.19,
         ("$19", _) => 0.06,
         ("$24", _) => 0.068,

@@ -27,7 +27,7 @@ pub fn settings(values: &Values, params: &Params, error: Option<&anyhow::Error>)
     html! {
         @for field in &usual { (row(field)) }
         details.advanced open[advanced.iter().any(is_edited)] {
-            summary { "Advanced" span.help { "The defaults suit most experiments." } }
+            summary { "Advanced" span.help.advanced-help { "The defaults suit most experiments." } }
             @for field in &advanced { (row(field)) }
         }
     }
@@ -62,7 +62,7 @@ fn input(field: &Field, value: &str, mistake: Option<&str>) -> Markup {
             Input::Choice(choices) => div.choices role="radiogroup" aria-labelledby={ (key) "-label" } {
                 @for (choice, meaning) in choices {
                     label {
-                        input type="radio" name=(key) value=(choice) checked[choice == value];
+                        input.choice type="radio" name=(key) value=(choice) checked[choice == value];
                         span { strong { (choice) } small { (meaning) } }
                     }
                 }

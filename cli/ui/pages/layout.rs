@@ -84,7 +84,7 @@ fn top(visit: &Visit) -> Markup {
             a.brand href="/" { img src="/icon.svg" alt="" width="24" height="24"; span { "banditd" } }
             nav aria-label="Sections" {
                 @for section in &sections {
-                    a href=(section.0) aria-current=[(current == Some(section)).then_some("true")] { (section.1) }
+                    a.bar-link href=(section.0) aria-current=[(current == Some(section)).then_some("true")] { (section.1) }
                 }
             }
             span.pulse { "Live" }

@@ -33,6 +33,10 @@ pub fn page(visit: &Visit, error: &anyhow::Error) -> Page {
             };
             centred(Icon::Search, "No such experiment", content)
         }
+        Some(Code::Unimplemented) => {
+            let content = html! { p { "Upgrade banditd to the version of this banditctl." } };
+            centred(Icon::Warning, "This banditd is too old", content)
+        }
         Some(Code::PermissionDenied) => {
             centred(Icon::Off, "Not with your role", html! { (message) (way_back()) })
         }

@@ -46,6 +46,19 @@ resources:
 # More flags, such as ["--threads", "2"].
 extraArgs: []
 
+# With a url, the chart serves the dashboard at the Service RELEASE-banditd-dashboard. Point an
+# Ingress or a Gateway that serves HTTPS at that.
+dashboard:
+  # Where people reach it, such as https://bandit.example.com.
+  url: ""
+  port: 8480
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+    limits:
+      memory: 256Mi
+
 # With an image here, the chart also makes a minimal Deployment of it with the sidecar. For your
 # own Deployment, leave it empty and include the templates as templates/app.yaml does.
 app:

@@ -16,6 +16,8 @@ use pod::{Container, find};
 const SECRET: &str = "create secret generic shop-banditd --from-literal=admin-token=a1b2c3 \
     --from-literal=secret=0123456789abcdef0123456789abcdef --from-literal=valkey-password=d4e5f6";
 
+const DASHBOARD: &str = "dashboard.url=https://bandit.example";
+
 /// One test, because the API server takes seconds to start.
 #[tokio::test]
 #[ignore = "needs kube-apiserver, etcd, kubectl, helm and valkey-server; run scripts/test"]
@@ -61,13 +63,24 @@ async fn the_chart_runs_alone_and_in_a_fleet(cluster: &Cluster, valkey_port: u16
     let alone = "dataVolume.persistentVolumeClaim.claimName=data";
     let fleet = "valkey.url=redis://shop-valkey:6379,valkey.prefix=chart,\
         valkey.passwordSecret=shop-banditd,valkey.passwordKey=valkey-password";
-    for values in [alone, fleet] {
-        let chart =
-            format!("deploy/helm/banditd --set-file experiments=e.toml --set app.image=x,{values}");
+    let dashboards = [("web", "/containers/1"), ("web-banditd-dashboard", "/containers/0")];
+    for (values, (workload, place)) in [alone, fleet].into_iter().zip(dashboards) {
+        let chart = format!(
+            "deploy/helm/banditd --set-file experiments=e.toml --set app.image=x,{values},{DASHBOARD}"
+        );
         cluster.helm(&format!("lint --strict {chart}")).await.ok();
         let rendered = cluster.helm(&format!("template web {chart}")).await.ok();
         fs::write(cluster.path("web.yaml"), rendered).unwrap();
-        run_sidecar(&accepted(cluster, "web.yaml").await, "web", valkey_port).await;
+        let objects = accepted(cluster, "web.yaml").await;
+        run_sidecar(&objects, "web", valkey_port).await;
+
+        let workload = find(&objects, "Deployment", workload);
+        let selector = &find(&objects, "Service", "web-banditd-dashboard")["spec"]["selector"];
+        for (label, value) in selector.as_object().unwrap() {
+            assert_eq!(workload["spec"]["template"]["metadata"]["labels"][label], *value);
+        }
+        let sidecar = Container::new(&objects, workload, "/initContainers/0", valkey_port);
+        sidecar.check_dashboard(workload["spec"]["template"]["spec"].pointer(place).unwrap()).await;
     }
 }
 

@@ -91,6 +91,7 @@ impl Container {
                 format!("redis://127.0.0.1:{}", self.valkey_port)
             }
             Some(("127.0.0.1" | "0.0.0.0", _)) => "127.0.0.1:0".into(),
+            Some(("https", _)) => value.into(),
             Some(_) => panic!("{value} has no stand-in on loopback"),
             None if value.starts_with('/') => format!("{}{value}", self.root.path().display()),
             None => value.into(),
@@ -137,6 +138,33 @@ impl Container {
             "token",
         );
         assert_eq!(process.stop(Signal::TERM).await.code(), Some(0));
+    }
+
+    /// Runs it as the sidecar, and the dashboard's container beside it. The admin must get in.
+    pub async fn check_dashboard(&self, spec: &Value) {
+        let _sidecar = until_ready(self.spawn(&mut banditd())).await.unwrap();
+        let address = format!("127.0.0.1:{}", free_port());
+        let args =
+            each(&spec["args"]).map(|it| self.moved(text(it)).replace("127.0.0.1:0", &address));
+        let dashboard = Process::spawn(banditctl().args(args), &self.root.path().join("ui.log"));
+        eventually("the dashboard is ready", async || dashboard.log().contains("is at")).await;
+        assert_eq!(
+            http_get(&address, text(&spec["livenessProbe"]["httpGet"]["path"])).await.0,
+            200
+        );
+        assert_eq!(http_get(&address, "/").await.0, 401);
+
+        let token = format!("token@{}", self.moved("/etc/banditd/secrets/admin-token"));
+        let mut curl = Command::new("curl");
+        curl.args([
+            "-si",
+            "--noproxy",
+            "*",
+            "--data-urlencode",
+            &token,
+            &format!("{address}/sign-in"),
+        ]);
+        assert_contains(&run(&mut curl).await.ok(), "set-cookie");
     }
 
     async fn probe(&self, moved_address: &str) {

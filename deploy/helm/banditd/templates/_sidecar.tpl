@@ -11,13 +11,17 @@ Two templates add the sidecar to a pod. From a chart that depends on this one:
 {{ .Release.Name }}-{{ .Chart.Name }}
 {{- end }}
 
+{{- define "banditd.image" -}}
+{{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) }}
+{{- end }}
+
 {{- define "banditd.sidecar" -}}
 {{- $valkey := .Values.valkey -}}
 {{- if regexMatch "://[^/]*:[^/]*@" $valkey.url }}
 {{- fail "valkey.url holds a password, which anyone who can see the pod could read: use valkey.passwordSecret" }}
 {{- end -}}
 - name: banditd
-  image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+  image: {{ include "banditd.image" . | quote }}
   # A native sidecar: it starts before the application and stops after it.
   restartPolicy: Always
   args:

@@ -1,4 +1,5 @@
 {{- if .Values.app.image }}
+{{- $hasDashboard := and .Values.dashboard.url (not .Values.valkey.url) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -16,6 +17,9 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: {{ .Release.Name | quote }}
+        {{- if $hasDashboard }}
+        {{- include "banditd.dashboardLabel" . | nindent 8 }}
+        {{- end }}
     spec:
       securityContext:
         runAsNonRoot: true
@@ -33,6 +37,9 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
+        {{- if $hasDashboard }}
+        {{- include "banditd.dashboard" . | nindent 8 }}
+        {{- end }}
       volumes:
         {{- include "banditd.volumes" . | nindent 8 }}
 {{- end }}
