@@ -14,8 +14,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use commands::{
-    arm, completions, decide, history, inspect, lifecycle, overview, replay, simulate, snapshot,
-    validate, warm_start,
+    arm, completions, decide, history, inspect, lifecycle, lookup, overview, replay, simulate,
+    snapshot, validate, warm_start,
 };
 use confirm::Consent;
 use output::Output;
@@ -47,6 +47,7 @@ enum Command {
     Demo(commands::demo::Start),
     Choose(decide::Choose),
     Report(decide::Report),
+    Lookup(lookup::Lookup),
     Update(lifecycle::Update),
     #[command(subcommand)]
     Arm(arm::Arm),
@@ -79,6 +80,7 @@ async fn run(Cli { command, remote, output, consent }: Cli) -> anyhow::Result<()
         Command::Ui(command) => command.run(&remote).await,
         Command::Demo(command) => command.run().await,
         Command::Choose(command) => output.show(&command.run(&remote).await?),
+        Command::Lookup(command) => output.show(&command.run(&remote).await?),
         Command::Report(command) => output.show(&command.run(&remote).await?),
         Command::Update(command) => output.show(&command.run(&remote).await?),
         Command::Arm(command) => output.show(&command.run(&remote, consent).await?),

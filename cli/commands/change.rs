@@ -22,6 +22,10 @@ pub async fn make(mut client: AdminClient, name: String, edit: Edit) -> anyhow::
     let answer =
         client.edit(EditRequest { name: name.clone(), edit: Some(edit) }).await?.into_inner();
     let message = if answer.unchanged { message + " Nothing changed." } else { message };
+    let message = match answer.reassignment {
+        Some(units) => format!("{message} {}", units.message),
+        None => message,
+    };
     Ok(Changed { name, message, this_pod_only: answer.this_pod_only })
 }
 

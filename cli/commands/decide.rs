@@ -21,6 +21,9 @@ pub struct Choose {
     /// A user, say, who gets the same decision each time
     #[arg(long, value_name = "ID", conflicts_with = "top_k")]
     unit: Option<String>,
+    /// The id that the unit had before, such as a cookie
+    #[arg(long, value_name = "ID", requires = "unit")]
+    previous_unit: Option<String>,
     /// Choose among these arms only
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
     eligible: Vec<String>,
@@ -51,7 +54,7 @@ pub struct Report {
     /// Credit the decision that this unit was given
     #[arg(long, value_name = "ID")]
     unit: Option<String>,
-    /// For revenue: an order number, say. Distinct ones add up
+    /// For revenue: an order number, say. Distinct ones add up, and a refund needs one
     #[arg(long, value_name = "ID")]
     event_id: Option<String>,
     /// Report one of the experiment's metrics instead of its reward
@@ -79,7 +82,14 @@ impl Choose {
         let (experiment, context) = (self.name, self.context.into_iter().collect());
         let Some(k) = self.top_k else {
             let unit_id = self.unit.unwrap_or_default();
-            let request = proto::ChooseRequest { experiment, eligible_arms, unit_id, context };
+            let previous_unit_id = self.previous_unit.unwrap_or_default();
+            let request = proto::ChooseRequest {
+                experiment,
+                eligible_arms,
+                unit_id,
+                context,
+                previous_unit_id,
+            };
             let answer = client.choose(request).await?;
             return Ok(Chosen::Decision(answer.into_inner().decision.unwrap_or_default()));
         };

@@ -8,6 +8,7 @@ pub mod demo;
 pub mod history;
 pub mod inspect;
 pub mod lifecycle;
+pub mod lookup;
 pub mod overview;
 pub mod replay;
 pub mod simulate;

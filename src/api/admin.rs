@@ -49,11 +49,13 @@ impl Admin {
         let served = || self.engine.decider(0).experiment(&name).ok().cloned();
         let before = served();
         let this_pod_only = matches!(self.engine.edit(&name, edit, by).await?, Reach::ThisPodOnly);
-        let unchanged = before.is_some() && before == served();
+        let after = served();
+        let unchanged = before.is_some() && before == after;
+        let reassignment = before.zip(after).and_then(|(a, b)| edit::reassignment(&a, &b));
         if !unchanged {
             info!(experiment = name, change, this_pod_only, by, "edited");
         }
-        Ok(proto::EditResponse { this_pod_only, unchanged })
+        Ok(proto::EditResponse { this_pod_only, unchanged, reassignment })
     }
 
     pub async fn preview(
@@ -65,7 +67,8 @@ impl Admin {
         let (before, after) = self.engine.preview(&name, &edit).await?;
         let differences = Comparison::of(Some(&before.experiment), Some(&after)).differences;
         let differences = differences.into_iter().map(history::difference).collect();
-        Ok(proto::PreviewResponse { differences })
+        let reassignment = edit::reassignment(&before.experiment, &after);
+        Ok(proto::PreviewResponse { differences, reassignment })
     }
 
     pub async fn delete(

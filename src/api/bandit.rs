@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::error::Error;
 use crate::bandit::{Invalid, Method, limits};
-use crate::engine::{self, Call, Choice, Decider, Engine, Outcome, Target};
+use crate::engine::{self, Call, Choice, Decider, Engine, Outcome, Target, Unit};
 use crate::ops::{self, Metrics};
 use crate::proto::{self, ReportOutcome, TopKMethod, choose_result, report_result};
 use crate::require;
@@ -88,6 +88,14 @@ impl Bandit {
         Ok(proto::SeenResponse { results: self.outcomes(ops::Method::Seen, results) })
     }
 
+    pub async fn lookup(
+        &self,
+        request: &proto::LookupRequest,
+    ) -> Result<proto::LookupResponse, Error> {
+        let decision = self.engine.look_up(&request.experiment, &request.unit_id).await?;
+        Ok(proto::LookupResponse { decision: decision.map(Into::into) })
+    }
+
     fn outcomes(
         &self,
         batch: ops::Method,
@@ -109,8 +117,10 @@ impl Bandit {
 }
 
 fn choose(decider: &Decider, request: &proto::ChooseRequest) -> Result<Choice, engine::Error> {
-    let proto::ChooseRequest { experiment, eligible_arms, unit_id, context } = request;
-    decider.choose(Call { experiment, eligible: eligible_arms, attributes: context }, unit_id)
+    let proto::ChooseRequest { experiment, eligible_arms, unit_id, context, previous_unit_id } =
+        request;
+    let unit = Unit { id: unit_id, previous: previous_unit_id };
+    decider.choose(Call { experiment, eligible: eligible_arms, attributes: context }, unit)
 }
 
 fn report(request: &proto::ReportRequest) -> Result<engine::ReportRequest<'_>, Invalid> {

@@ -1,9 +1,9 @@
 //! An [`Edit`] on the wire and in the log.
 
 use super::settings;
-use crate::bandit::{Edit, History, Invalid, ListedArm};
+use crate::bandit::{Edit, Experiment, History, Invalid, ListedArm, moved_share, starts_period};
 use crate::proto::{self, edit_request};
-use crate::words::{plural, some_of};
+use crate::words::{chance, plural, some_of};
 
 impl TryFrom<edit_request::Edit> for Edit {
     type Error = Invalid;
@@ -40,6 +40,18 @@ fn history(
         (None, Some(mean), Some(variance)) => Ok(History::Values { trials, mean, variance }),
         _ => Err(Invalid("a history has either successes, or a mean and a variance".into())),
     }
+}
+
+/// What an edit does to units, if anything.
+pub fn reassignment(before: &Experiment, after: &Experiment) -> Option<proto::Reassignment> {
+    let moved_share = moved_share(before, after);
+    let message = match moved_share {
+        Some(share) => {
+            format!("{} of units will get another arm at their next visit.", chance(share))
+        }
+        None => "Each unit will get the arm of the weights at its next visit.".into(),
+    };
+    starts_period(before, after).then_some(proto::Reassignment { moved_share, message })
 }
 
 /// What an edit does, short enough for a log line.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::error::{Code, Error};
 use crate::bandit::{CountWhen, Experiment, limits};
-use crate::engine::{self, Call, Choice, Decider, Decision, Engine, Sent};
+use crate::engine::{self, Call, Choice, Decider, Decision, Engine, Sent, Unit};
 
 /// A flag's value for one caller.
 pub struct Evaluation {
@@ -118,7 +118,10 @@ fn choose(
     let declared = experiment.settings().context.iter();
     let sent = declared.filter_map(|attribute| attributes.get_key_value(&attribute.name));
     let attributes = &sent.map(|(name, text)| (name.clone(), text.clone())).collect();
-    decider.choose(Call { experiment: &experiment.name, eligible: &[], attributes }, unit)
+    decider.choose(
+        Call { experiment: &experiment.name, eligible: &[], attributes },
+        Unit { id: unit, previous: "" },
+    )
 }
 
 /// A flag has one type whichever arm is chosen, since its caller asks for a type.

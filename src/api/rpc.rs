@@ -25,6 +25,7 @@ pub async fn call_bandit(
         "Report" => encode(bandit.report(&decode(request)?).await?, out),
         "ChooseBatch" => encode(bandit.choose_batch(&decode(request)?).await?, out),
         "ReportBatch" => encode(bandit.report_batch(&decode(request)?).await?, out),
+        "Lookup" => encode(bandit.lookup(&decode(request)?).await?, out),
         "Seen" => encode(bandit.seen(&decode(request)?).await?, out),
         _ => Err(Error::no_such_method()),
     }

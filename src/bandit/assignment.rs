@@ -14,6 +14,14 @@ impl Assignment {
         Assignment(SipHasher24::new_with_keys(hash.h1, hash.h2))
     }
 
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0.key()
+    }
+
+    pub fn from_bytes(bytes: [u8; 16]) -> Assignment {
+        Assignment(SipHasher24::new_with_key(&bytes))
+    }
+
     pub fn seed(&self, round: u64) -> u64 {
         self.0.hash(&round.to_le_bytes())
     }

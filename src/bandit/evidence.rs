@@ -79,6 +79,8 @@ pub enum Notice {
     UnknownArm,
     /// `eligible_arms` kept a decision from some arm, so the arms had different audiences.
     Restricted,
+    /// A `previous_unit_id` could not be linked to its `unit_id`.
+    IgnoredLink,
     /// A call had an attribute that the experiment does not declare.
     UnknownAttribute,
     /// An attribute that is declared a number was not one.

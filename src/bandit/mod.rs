@@ -3,6 +3,7 @@
 //! Nothing here reads a clock, takes a lock or does I/O: time and chance are handed in. The
 //! server, the fleet and the simulator all run this code.
 
+mod allocation;
 pub mod analysis;
 mod assignment;
 mod boundary;
@@ -39,6 +40,7 @@ mod tally;
 mod tests;
 mod time;
 
+pub use allocation::{moved_share, starts_period};
 pub use assignment::Assignment;
 pub use cells::{ArmEvidence, Cell};
 pub use chooser::{Chooser, Cohort, Method, Pick, Request, Scratch};

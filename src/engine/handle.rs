@@ -8,6 +8,8 @@ use super::error::Error;
 use super::inbox::{Command, Query};
 use super::outcome::Outcome;
 use super::serving::choose::Decider;
+use super::serving::decision::Decision;
+use super::serving::lookup;
 use super::serving::report::{self, ReportRequest};
 use super::shared::Shared;
 use super::start::{self, Config};
@@ -79,6 +81,11 @@ impl Engine {
     }
 
     /// `by`, here and below, is the name that the history gives for the change.
+    /// The decision that a unit has, if any. It changes nothing.
+    pub async fn look_up(&self, experiment: &str, unit: &str) -> Result<Option<Decision>, Error> {
+        lookup::look_up(&self.shared, experiment, unit).await
+    }
+
     pub async fn create(&self, name: &str, definition: Definition, by: &str) -> Result<(), Error> {
         let experiment = Experiment::new(name, definition, self.now())?;
         self.make(Intent::Create { experiment, by: by.into() }).await.map(drop)

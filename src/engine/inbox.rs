@@ -17,7 +17,8 @@ use super::state::catalog::Definitions;
 use super::state::plans::Intent;
 use super::views::{Reach, Reading, Status, Summary};
 use crate::fleet;
-use crate::record::{Claim, DecisionToken, HistoryEntry, Report, UnitReport};
+use crate::record::{Claim, HistoryEntry, Report, UnitReport};
+use crate::units::Finding;
 
 /// Reports that may wait for the disk at once. More are refused, so that memory stays bounded.
 const MOST_WAITING_REPORTS: usize = 50_000;
@@ -55,9 +56,9 @@ pub enum Query {
 pub enum Activity {
     /// This experiment's counters have moved.
     Counted(Arc<Live>),
-    /// The map has given a unit this decision, which is a new trial.
-    Won(Claim),
-    /// A unit was served this decision though the map could not be asked.
+    /// The map has taken this claim. If it `counts`, it has won and is a new trial.
+    Settled(Claim),
+    /// A unit was served though the map could not be asked.
     Unsettled(Claim),
 }
 
@@ -76,7 +77,7 @@ pub enum Submission {
 /// What the map of units holds for a report.
 #[derive(Debug, Clone, Copy)]
 pub enum Found {
-    Decision(DecisionToken),
+    Decision(Finding),
     Nothing,
     /// It could not be asked, or may still be missing some claims.
     NotYet,

@@ -29,6 +29,7 @@ pub use outcome::Outcome;
 pub use serving::attributes::Sent;
 pub use serving::choose::{Call, Choice, Decider};
 pub use serving::decision::Decision;
+pub use serving::identity::Unit;
 pub use serving::report::{ReportRequest, Target};
 pub use start::Config;
 pub use state::catalog::Definitions;

@@ -8,7 +8,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::outcome::Outcome;
 use super::serving::live::Live;
-use crate::bandit::MetricId;
+use crate::bandit::{MetricId, Notice};
 use crate::record::Report;
 
 /// An experiment with more arms is counted only as a whole.
@@ -29,6 +29,7 @@ pub struct Traffic {
     pub reward_sum: f64,
     pub refunds: u64,
     pub unknown_arms: u64,
+    pub ignored_links: u64,
     pub arms: BTreeMap<String, ArmTraffic>,
     pub metrics: BTreeMap<String, MetricTraffic>,
     /// The arms that are disabled by a guardrail, each with that guardrail.
@@ -164,9 +165,12 @@ impl Written {
         }
     }
 
-    pub fn unknown_arms(&mut self, live: &Live, count: u64) {
-        if let Some(traffic) = self.traffic.get_mut(&live.experiment.name) {
-            traffic.unknown_arms += count;
+    pub fn notice(&mut self, live: &Live, notice: Notice, count: u64) {
+        let Some(traffic) = self.traffic.get_mut(&live.experiment.name) else { return };
+        match notice {
+            Notice::UnknownArm => traffic.unknown_arms += count,
+            Notice::IgnoredLink => traffic.ignored_links += count,
+            _ => {}
         }
     }
 }

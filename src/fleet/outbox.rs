@@ -115,7 +115,7 @@ impl Outbox {
         for (address, count) in &events.counts {
             *self.counts.entry(address.bucketed(now)).or_default() += count;
         }
-        self.claims.extend(&events.claims);
+        self.claims.extend(events.claims.iter().cloned());
         self.reports.extend(&events.reports);
     }
 
@@ -174,7 +174,7 @@ impl Outbox {
         let counts = in_chunks(self.counts.iter().map(|(address, count)| (*address, *count)));
         let unsealed = (counts.map(|counts| Events { counts, ..Events::default() }))
             .chain(
-                in_chunks(self.claims.iter().copied())
+                in_chunks(self.claims.iter().cloned())
                     .map(|claims| Events { claims, ..Events::default() }),
             )
             .chain(

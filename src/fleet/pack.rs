@@ -3,6 +3,7 @@
 use bytes::BufMut;
 
 use super::protocol::Caller;
+use super::units::pack_credit;
 use crate::bandit::{ExperimentId, Tally};
 use crate::record::{Count, Delta, Report};
 
@@ -42,6 +43,7 @@ pub fn reports<'a>(reports: impl Iterator<Item = &'a Report>) -> Vec<u8> {
         out.put_f64_le(report.keep_until().0 as f64);
         out.put_f64_le(report.value);
         put_short(&mut out, order);
+        pack_credit(&mut out, report);
         // Only Valkey knows all of a decision's orders, so it is told what a first one would add.
         // Of a refund it uses only the addresses.
         let value = if report.is_refund() { -report.value } else { report.value };

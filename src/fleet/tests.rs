@@ -150,15 +150,7 @@ impl Pod {
     fn report(&mut self) -> Report {
         let token =
             DecisionToken::example(RewardKind::Conversion, self.outbox.membership.last_batch, 9);
-        let report = Report {
-            token,
-            value: 1.0,
-            event: 0,
-            received: Time(0),
-            earlier: None,
-            metric: None,
-            is_sighting: false,
-        };
+        let report = Report::new(token, 1.0, 0, Time(0));
         self.outbox.queue(&Events { reports: vec![report], ..Events::default() }, Time(0));
         self.outbox.seal();
         report

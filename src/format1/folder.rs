@@ -16,8 +16,8 @@ use super::records::{self as old, take};
 use super::translate;
 use crate::bandit::{ExperimentId, RewardKind, Time};
 use crate::record::{
-    Acknowledgement, Batch, Change, Claim, Cursor, DecisionId, DecisionToken, DedupChunk, Events,
-    Keyring, Membership, Order, Position, Secrets, Serial, UnitKey,
+    Acknowledgement, Batch, Change, Claim, Cursor, DecisionId, DedupChunk, Events, Keyring,
+    Membership, Order, Position, Secrets, Serial, UnitKey, UnitRecord,
 };
 use crate::store::{self, Folder, checkpoint};
 
@@ -168,8 +168,7 @@ fn read_intake(mut file: &[u8], last_record: u64) -> Vec<u8> {
 fn unit(mut entry: &[u8]) -> Option<Claim> {
     let unit = UnitKey(entry.split_off(..12)?.try_into().ok()?);
     let keep_until = Time(entry.try_get_uint(6).ok()?);
-    let token = DecisionToken::from_bytes(entry)?;
-    Some(Claim { unit, token, keep_until, replaces: Time(0), counts: false })
+    Some(Claim::new(unit, UnitRecord::from_bytes(entry)?, keep_until, Time(0)))
 }
 
 struct Translator<'a> {

@@ -13,7 +13,7 @@ use crate::bandit::{
 };
 use crate::record::{
     self, Address, Change, Claim, DecisionToken, Events, EvidenceId, Override, Patch, Report,
-    Serial, UnitKey, UnitReport, wire,
+    Serial, UnitKey, UnitRecord, UnitReport, wire,
 };
 
 /// Takes each change as it is translated.
@@ -185,21 +185,13 @@ pub fn overrides(emergencies: Vec<(u64, old::Emergency)>) -> Change {
 }
 
 pub fn events(old: old::Events) -> Events {
-    let claim = |claim: old::Claim| Claim {
-        unit: UnitKey(claim.unit),
-        token: token(claim.ticket),
-        keep_until: Time(claim.keep_until),
-        replaces: Time(claim.replaces),
-        counts: claim.counts,
+    let claim = |old::Claim { unit, ticket, keep_until, replaces, counts }| {
+        let record = UnitRecord::new(token(ticket));
+        Claim { counts, ..Claim::new(UnitKey(unit), record, Time(keep_until), Time(replaces)) }
     };
     let report = |old::Report { ticket, value, event, received, earlier }| Report {
-        token: token(ticket),
-        value,
-        event,
-        received: Time(received),
         earlier,
-        metric: None,
-        is_sighting: false,
+        ..Report::new(token(ticket), value, event, Time(received))
     };
     Events {
         counts: old.counts.into_iter().map(|(field, count)| (address(field), count)).collect(),
@@ -214,6 +206,8 @@ pub fn deferred(reports: Vec<old::UnitReport>) -> Change {
         pinned: report.pinned.map(UnitKey),
         order: report.order.map(UnitKey),
         shown: report.shown.map(token),
+        period: 0,
+        event_id: None,
         value: report.value,
         event: report.event,
         received: Time(report.received),
@@ -235,6 +229,7 @@ fn token(ticket: old::Ticket) -> DecisionToken {
         serial: Serial { issuer: ticket.issuer, number: ticket.number },
         provisional: ticket.provisional,
         counts_when_seen: false,
+        owner: None,
         context: Default::default(),
     }
 }

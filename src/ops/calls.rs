@@ -24,16 +24,18 @@ pub enum Method {
     ChooseBatch,
     ReportBatch,
     Seen,
+    Lookup,
     Admin,
 }
 
-const METHODS: [Method; 7] = [
+const METHODS: [Method; 8] = [
     Method::Choose,
     Method::ChooseTopK,
     Method::Report,
     Method::ChooseBatch,
     Method::ReportBatch,
     Method::Seen,
+    Method::Lookup,
     Method::Admin,
 ];
 
@@ -47,6 +49,7 @@ impl Method {
             Some("ChooseBatch") => Some(Method::ChooseBatch),
             Some("ReportBatch") => Some(Method::ReportBatch),
             Some("Seen") => Some(Method::Seen),
+            Some("Lookup") => Some(Method::Lookup),
             _ => path.starts_with(ADMIN_PATH).then_some(Method::Admin),
         }
     }

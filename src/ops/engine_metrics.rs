@@ -61,6 +61,8 @@ impl Page<'_> {
         self.family("refunds", "Refunds counted", counts(|t| t.refunds))?;
         let help = "Names in eligible_arms that the experiment lacks";
         self.family("unknown_arms", help, counts(|t| t.unknown_arms))?;
+        let help = "Calls whose previous_unit_id could not be linked to their unit_id";
+        self.family("ignored_links", help, counts(|t| t.ignored_links))?;
         // A gauge, since a score or a refund may be negative.
         let sums = rows().map(|(labels, traffic)| (labels, gauge(traffic.reward_sum)));
         self.family("reward_value", "Sum of the rewards counted", sums)

@@ -125,6 +125,7 @@ pub(super) fn notice_to_wire(notice: Notice) -> i32 {
         Notice::LateReward => wire::Notice::LateReward,
         Notice::UnknownArm => wire::Notice::UnknownArm,
         Notice::Restricted => wire::Notice::Restricted,
+        Notice::IgnoredLink => wire::Notice::IgnoredLink,
         Notice::UnknownAttribute => wire::Notice::UnknownAttribute,
         Notice::BadNumber => wire::Notice::BadNumber,
     })
@@ -135,6 +136,7 @@ pub(super) fn notice_from_wire(notice: i32) -> Result<Notice, Invalid> {
         wire::Notice::LateReward => Notice::LateReward,
         wire::Notice::UnknownArm => Notice::UnknownArm,
         wire::Notice::Restricted => Notice::Restricted,
+        wire::Notice::IgnoredLink => Notice::IgnoredLink,
         wire::Notice::UnknownAttribute => Notice::UnknownAttribute,
         wire::Notice::BadNumber => Notice::BadNumber,
     })

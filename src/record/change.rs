@@ -10,13 +10,14 @@ use roaring::RoaringBitmap;
 
 use super::address::{EvidenceId, reward_to_wire};
 use super::check::{self, each, unreadable};
-use super::event::{Batch, Events, UnitReport};
+use super::event::{Batch, Events};
 use super::evidence::{self, tally_from_wire, tally_to_wire};
 use super::experiment::{arm_from_wire, arm_to_wire};
 use super::fleet::{Membership, Override, Position};
 use super::history::HistoryEntry;
 use super::revision::Patch;
 use super::secrets::Keyring;
+use super::unit_report::UnitReport;
 use super::wire::{self, record::Kind};
 use crate::bandit::{Arm, Evidence, ExperimentId, Invalid, Tally, Time};
 

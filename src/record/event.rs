@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use super::address::{Address, Delta};
-use super::check::{self, each, unreadable};
+use super::check::{self, each};
 use super::measures::{metric_from_wire, metric_to_wire};
 use super::token::{DecisionId, DecisionToken, UnitKey};
+use super::unit::Claim;
+use super::unit_report::{token, unit};
 use super::wire;
 use crate::bandit::{
     CellKey, Cohort, Invalid, LagBin, MetricId, RewardKind, Tally, Time, limits, reward_deltas,
@@ -47,6 +49,8 @@ pub struct Report {
     pub earlier: Option<f64>,
     /// A sighting has no value and no event.
     pub is_sighting: bool,
+    /// For a unit: the key under which the map says that this event went to this decision.
+    pub credit: Option<UnitKey>,
 }
 
 /// Two reports with the same decision and event are one report, sent twice.
@@ -59,38 +63,6 @@ pub struct Order {
     pub deadline: Time,
     pub value: f64,
     pub earlier: Option<f64>,
-}
-
-/// Asks that a unit be given a decision. The first to ask wins.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Claim {
-    pub unit: UnitKey,
-    pub token: DecisionToken,
-    /// When the unit may be forgotten.
-    pub keep_until: Time,
-    /// A decision issued up to this time has lapsed, and gives way.
-    pub replaces: Time,
-    /// Whether it becomes a trial by winning, unless it counts only when seen. If not, it has been
-    /// counted or needs no count.
-    pub counts: bool,
-}
-
-/// A report whose decision is yet to be looked up.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct UnitReport {
-    pub unit: UnitKey,
-    /// While a pin is on: the key of the unit's pinned decision.
-    pub pinned: Option<UnitKey>,
-    /// The key of the decision that this event was first credited to. A retry finds that decision
-    /// though the unit has moved.
-    pub order: Option<UnitKey>,
-    /// For a report by a provisional id: the decision that the unit was shown.
-    pub shown: Option<DecisionToken>,
-    pub metric: Option<MetricId>,
-    pub value: f64,
-    pub event: u64,
-    pub received: Time,
-    pub is_sighting: bool,
 }
 
 impl Events {
@@ -115,7 +87,7 @@ impl Events {
             |&(address, count): &Count| wire::Count { address: Some(address.to_wire()), count };
         wire::Events {
             counts: self.counts.iter().map(count).collect(),
-            claims: self.claims.iter().copied().map(Claim::to_wire).collect(),
+            claims: self.claims.iter().map(Claim::to_wire).collect(),
             reports: self.reports.iter().copied().map(Report::to_wire).collect(),
         }
     }
@@ -133,16 +105,21 @@ impl Events {
 }
 
 impl Report {
-    pub fn sighting(token: DecisionToken, received: Time) -> Report {
+    pub fn new(token: DecisionToken, value: f64, event: u64, received: Time) -> Report {
         Report {
             token,
             metric: None,
-            value: 0.0,
-            event: 0,
+            value,
+            event,
             received,
             earlier: None,
-            is_sighting: true,
+            is_sighting: false,
+            credit: None,
         }
+    }
+
+    pub fn sighting(token: DecisionToken, received: Time) -> Report {
+        Report { is_sighting: true, ..Report::new(token, 0.0, 0, received) }
     }
 
     pub fn id(&self) -> ReportId {
@@ -208,7 +185,7 @@ impl Report {
     }
 
     fn to_wire(self) -> wire::Report {
-        let Report { token, metric, value, event, received, earlier, is_sighting } = self;
+        let Report { token, metric, value, event, received, earlier, is_sighting, credit } = self;
         wire::Report {
             metric: metric_to_wire(metric),
             token: token.to_bytes(),
@@ -217,6 +194,8 @@ impl Report {
             received: received.0,
             earlier,
             is_sighting,
+            owner: token.owner.map(|key| key.0.into()),
+            credit: credit.map(|key| key.0.into()),
         }
     }
 
@@ -225,96 +204,9 @@ impl Report {
         check::sums([value, earlier.unwrap_or(0.0)])?;
         let received = check::time(record.received)?;
         let metric = metric_from_wire(record.metric);
-        Ok(Report {
-            token: token(&record.token)?,
-            metric,
-            value,
-            event,
-            received,
-            earlier,
-            is_sighting,
-        })
+        let [owner, credit] =
+            [record.owner, record.credit].map(|it| it.as_deref().map(unit).transpose());
+        let token = DecisionToken { owner: owner?, ..token(&record.token)? };
+        Ok(Report { token, metric, value, event, received, earlier, is_sighting, credit: credit? })
     }
-}
-
-impl Claim {
-    /// A claim that adds no trial.
-    pub fn new(unit: UnitKey, token: DecisionToken, sticky_for: Duration, replaces: Time) -> Claim {
-        let keep_until = token.deadline.max(token.issued + sticky_for);
-        Claim { unit, token, keep_until, replaces, counts: false }
-    }
-
-    pub fn beats(&self, held: &DecisionToken) -> bool {
-        held.issued <= self.replaces
-    }
-
-    pub fn deltas(&self) -> impl Iterator<Item = Delta> + use<> {
-        let (counts, token) = (self.counts, self.token);
-        let trial = (!token.counts_when_seen).then(|| token.addresses()).into_iter().flatten();
-        let addresses = trial.chain(token.strata_addresses()).filter(move |_| counts);
-        addresses.map(|address| (address, Tally::of_decisions(1)))
-    }
-
-    fn to_wire(self) -> wire::Claim {
-        wire::Claim {
-            unit: self.unit.0.into(),
-            token: self.token.to_bytes(),
-            keep_until: self.keep_until.0,
-            replaces: self.replaces.0,
-            counts: self.counts,
-        }
-    }
-
-    fn from_wire(record: wire::Claim) -> Result<Claim, Invalid> {
-        Ok(Claim {
-            unit: unit(&record.unit)?,
-            token: token(&record.token)?,
-            keep_until: check::time(record.keep_until)?,
-            replaces: check::time(record.replaces)?,
-            counts: record.counts,
-        })
-    }
-}
-
-impl UnitReport {
-    /// The places to look for its decision, in order.
-    pub fn keys(&self) -> impl Iterator<Item = UnitKey> + use<> {
-        [self.order, self.pinned, Some(self.unit)].into_iter().flatten()
-    }
-
-    pub(super) fn to_wire(self) -> wire::UnitReport {
-        wire::UnitReport {
-            unit: self.unit.0.into(),
-            pinned: self.pinned.map(|key| key.0.into()),
-            order: self.order.map(|key| key.0.into()),
-            shown: self.shown.map(|token| token.to_bytes()),
-            metric: metric_to_wire(self.metric),
-            value: self.value,
-            event: self.event,
-            received: self.received.0,
-            is_sighting: self.is_sighting,
-        }
-    }
-
-    pub(super) fn from_wire(record: wire::UnitReport) -> Result<UnitReport, Invalid> {
-        Ok(UnitReport {
-            unit: unit(&record.unit)?,
-            pinned: record.pinned.as_deref().map(unit).transpose()?,
-            order: record.order.as_deref().map(unit).transpose()?,
-            shown: record.shown.as_deref().map(token).transpose()?,
-            metric: metric_from_wire(record.metric),
-            value: record.value,
-            event: record.event,
-            received: check::time(record.received)?,
-            is_sighting: record.is_sighting,
-        })
-    }
-}
-
-fn token(bytes: &[u8]) -> Result<DecisionToken, Invalid> {
-    DecisionToken::from_bytes(bytes).ok_or_else(|| unreadable("a decision is malformed"))
-}
-
-fn unit(bytes: &[u8]) -> Result<UnitKey, Invalid> {
-    check::array(bytes).map(UnitKey)
 }

@@ -15,6 +15,8 @@ pub struct Revision {
     /// Grows with each edit of this experiment.
     pub edited: Time,
     pub generation: Generation,
+    /// How many edits have moved units under `split`.
+    pub period: u32,
     /// `None` once deleted.
     pub experiment: Option<Arc<Experiment>>,
     /// The settings that a newer release has stored. This one hands them on unread.
@@ -38,6 +40,7 @@ impl Revision {
             edited: self.edited.0,
             generation: self.generation.0,
             experiment: experiment.map(|it| experiment::to_wire(it, &self.newer_settings)),
+            period: self.period,
             keeps_arms: false,
             removed_arms: Vec::new(),
         };
@@ -89,6 +92,7 @@ impl Patch {
             id,
             edited: check::time(record.edited)?,
             generation,
+            period: record.period,
             experiment: experiment.map(|it| Arc::new(Experiment { generation, ..it })),
             newer_settings: newer_settings.unwrap_or_default(),
         })
@@ -119,6 +123,7 @@ impl Revision {
             id: experiment.id(),
             edited: Time(0),
             generation: experiment.generation,
+            period: 0,
             experiment: Some(Arc::new(experiment)),
             newer_settings: SettingsJson::new(),
         }

@@ -12,7 +12,8 @@ use subtle::ConstantTimeEq;
 
 use super::check::{self, unreadable};
 use super::token::{DecisionToken, UnitKey};
-use super::{sealed, wire};
+use super::unit::SealedSeed;
+use super::{owner, sealed, wire};
 use crate::bandit::context::AttributeId;
 use crate::bandit::{ExperimentId, Invalid};
 
@@ -71,7 +72,7 @@ impl Secrets {
     pub fn sign(&self, token: &DecisionToken) -> String {
         let secret = &self.secrets[0];
         let mut id = Vec::with_capacity(LONGEST_ID_BYTES);
-        id.extend(token.header());
+        id.extend(owner::header(token));
         sealed::attach(&token.context, &mut id);
         let mac = &secret.mac.hash(&id).as_bytes()[..MAC_BYTES];
         sealed::cipher(&secret.cipher, mac, &mut id);
@@ -90,12 +91,13 @@ impl Secrets {
             return Err(Invalid(cause.into()));
         }
         let audience = sealed::detach_audience(body);
+        let owner = owner::detach(body);
         let mut token = DecisionToken::from_bytes(body)
             .ok_or_else(|| Invalid("decision_id is from a newer banditd".into()))?;
         if let Some(code) = audience {
             token.context.push(AttributeId::AUDIENCE, code);
         }
-        Ok(token)
+        Ok(DecisionToken { owner, ..token })
     }
 
     /// The key of a unit's decision. `scope` gives one unit several: under a pin, or for an order.
@@ -106,6 +108,13 @@ impl Secrets {
             .update(&scope.to_le_bytes())
             .update(unit.as_bytes());
         UnitKey::from_hash(hasher.finalize())
+    }
+
+    /// Encrypts the seed of a unit, or decrypts it.
+    pub fn seal(&self, unit: UnitKey, seed: SealedSeed) -> SealedSeed {
+        // Shorter than what any key of a unit is the hash of.
+        let pad = blake3::keyed_hash(&self.unit_key.load(), &unit.0);
+        std::array::from_fn(|i| seed[i] ^ pad.as_bytes()[i])
     }
 
     /// The unit key, wrapped under each of our secrets.
@@ -197,6 +206,20 @@ mod tests {
             new.unit_key(ExperimentId(1), 0, "ann"),
             old.unit_key(ExperimentId(1), 0, "ann")
         );
+    }
+
+    #[test]
+    fn a_units_id_names_it_in_80_characters_and_stays_the_same_as_its_window_moves() {
+        let (secrets, owner) = (Secrets::parse(OLD).unwrap(), Some(UnitKey([0xab; 12])));
+        let token = |deadline| DecisionToken {
+            owner,
+            ..DecisionToken::example(RewardKind::Revenue, 0xff_ffff, deadline)
+        };
+        let id = secrets.sign(&token(1 << 20));
+        assert_eq!((id.len(), &secrets.sign(&token(1 << 30))), (80, &id));
+        let mut expected = token(0);
+        expected.evidence.generation = crate::bandit::Generation::UNKNOWN;
+        assert_eq!(secrets.verify(&id), Ok(expected));
     }
 
     #[test]

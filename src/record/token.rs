@@ -34,6 +34,8 @@ pub struct DecisionToken {
     /// It was not counted when it was made. Its first sighting or reward counts it.
     pub counts_when_seen: bool,
     pub context: Context,
+    /// The unit that its id names. This is no part of its stored form.
+    pub owner: Option<UnitKey>,
 }
 
 /// Tells one decision from all others of its experiment. Each half has 48 bits.
@@ -52,7 +54,24 @@ pub type DecisionId = (ExperimentId, Serial);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct UnitKey(pub [u8; 12]);
 
+/// What else the map of units holds for a unit. These numbers are hashed into stored keys.
+#[derive(Debug, Clone, Copy)]
+pub enum KeyKind {
+    Event = 1,
+    Refund = 2,
+    LastOrder = 3,
+}
+
 impl Serial {
+    /// After so many numbers a process goes on as the next issuer, so that three bytes hold one.
+    pub const PER_ISSUER: u64 = 1 << 24;
+
+    /// The serial of a process's decision number `count`.
+    pub fn nth(issuer: u64, count: u64) -> Serial {
+        let issuer = (issuer + count / Self::PER_ISSUER) % (1 << 48);
+        Serial { issuer, number: count % Self::PER_ISSUER }
+    }
+
     pub fn new_issuer() -> u64 {
         rand::random::<u64>() >> 16
     }
@@ -73,6 +92,11 @@ impl Serial {
 impl UnitKey {
     pub fn from_hash(hash: blake3::Hash) -> UnitKey {
         UnitKey(std::array::from_fn(|i| hash.as_bytes()[i]))
+    }
+
+    pub fn derive(self, kind: KeyKind, number: u64) -> UnitKey {
+        let bytes = [&self.0[..], &[kind as u8], &number.to_le_bytes()].concat();
+        UnitKey::from_hash(blake3::hash(&bytes))
     }
 
     /// The key under which a report by a provisional id remembers the decision that it went to.
@@ -215,6 +239,7 @@ impl DecisionToken {
             serial: Serial::from_bytes(rest),
             provisional: flags & PROVISIONAL != 0,
             counts_when_seen: flags & COUNTS_WHEN_SEEN != 0,
+            owner: None,
             context: get_context(&bytes[Self::BYTES..])?,
         })
     }
@@ -260,6 +285,7 @@ impl DecisionToken {
             provisional: false,
             counts_when_seen: false,
             context: Context::NONE,
+            owner: None,
         }
     }
 }

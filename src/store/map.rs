@@ -69,6 +69,10 @@ impl DiskMap {
     }
 
     pub fn get(&self, key: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
+        Ok(self.get_with_expiry(key)?.map(|(value, _)| value))
+    }
+
+    pub fn get_with_expiry(&self, key: &[u8]) -> anyhow::Result<Option<(Vec<u8>, Time)>> {
         self.contents.lock().get(key)
     }
 
@@ -76,21 +80,12 @@ impl DiskMap {
         self.contents.lock().insert(key, value, keep_until);
     }
 
-    /// Inserts the value, unless there is one that `stays`. Returns that one.
-    pub fn insert_unless(
-        &self,
-        key: &[u8],
-        value: &[u8],
-        keep_until: Time,
-        stays: impl FnOnce(&[u8]) -> bool,
-    ) -> anyhow::Result<Option<Vec<u8>>> {
+    /// As [`DiskMap::insert`], but it fails once too much has gathered in memory.
+    pub fn try_insert(&self, key: &[u8], value: &[u8], keep_until: Time) -> anyhow::Result<()> {
         let mut contents = self.contents.lock();
-        let held = contents.get(key)?.filter(|held| stays(held));
-        if held.is_none() {
-            ensure!(contents.recent.len() < MOST_IN_MEMORY, "the data folder cannot be written");
-            contents.insert(key, value, keep_until);
-        }
-        Ok(held)
+        ensure!(contents.recent.len() < MOST_IN_MEMORY, "the data folder cannot be written");
+        contents.insert(key, value, keep_until);
+        Ok(())
     }
 
     /// Moves the entries that are in memory to disk, if there are many.
@@ -174,14 +169,17 @@ impl DiskMap {
 }
 
 impl Contents {
-    fn get(&mut self, key: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
-        let without_expiry = |value: &[u8]| value.get(EXPIRY_BYTES..).map(<[u8]>::to_vec);
+    fn get(&mut self, key: &[u8]) -> anyhow::Result<Option<(Vec<u8>, Time)>> {
+        let split = |mut value: &[u8]| {
+            let keep_until = Time(value.try_get_uint(EXPIRY_BYTES).ok()?);
+            Some((value.to_vec(), keep_until))
+        };
         if let Some(value) = self.recent.get(key) {
-            return Ok(without_expiry(value));
+            return Ok(split(value));
         }
         for table in self.tables.iter_mut().rev() {
             if let Some(value) = table.get(key)? {
-                return Ok(without_expiry(value));
+                return Ok(split(value));
             }
         }
         Ok(None)

@@ -4,7 +4,10 @@
 //! unit resolver.
 
 mod find;
+mod local;
 mod map;
+pub mod window;
 
-pub use find::{Findings, find_decisions};
-pub use map::{LocalUnits, UnitMap};
+pub use find::{Finding, find_decisions};
+pub use local::{LocalUnits, Stage};
+pub use map::UnitMap;

@@ -179,6 +179,10 @@ impl BanditService for Flaky {
         Err(Status::unimplemented(""))
     }
 
+    async fn lookup(&self, _: Request<LookupRequest>) -> Answer<LookupResponse> {
+        Err(Status::unimplemented(""))
+    }
+
     async fn seen(&self, _: Request<SeenRequest>) -> Answer<SeenResponse> {
         Err(Status::unimplemented(""))
     }

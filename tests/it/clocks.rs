@@ -4,7 +4,7 @@ use std::path::Path;
 
 use banditd::bandit::{Definition, Edit, Options};
 use banditd::engine::Outcome::{self, Counted, Duplicate, Expired};
-use banditd::engine::{Call, Clock, Config, Engine, ReportRequest, Running, Target};
+use banditd::engine::{Call, Clock, Config, Engine, ReportRequest, Running, Target, Unit};
 use banditd::fleet;
 use tempfile::TempDir;
 
@@ -49,7 +49,7 @@ impl Pod {
 
     async fn choose_for(&self, unit: &str) -> String {
         let call = Call { experiment: "e", eligible: &[], attributes: &Default::default() };
-        let choice = self.engine.decider(1).choose(call, unit).unwrap();
+        let choice = self.engine.decider(1).choose(call, Unit { id: unit, previous: "" }).unwrap();
         choice.made().await.id
     }
 

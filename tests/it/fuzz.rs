@@ -57,7 +57,8 @@ fn stored_records() -> Vec<Vec<u8>> {
         let evidence_id =
             EvidenceId { experiment: id, generation, reward: experiment.settings().reward };
         let (edited, experiment) = (experiment.started, Some(experiment.into()));
-        let revision = Revision { id, edited, generation, experiment, newer_settings: [].into() };
+        let revision =
+            Revision { id, edited, generation, period: 0, experiment, newer_settings: [].into() };
         records.extend(Change::Revise(revision.whole().into()).into_records());
         records.extend(Change::Evidence(evidence_id, evidence.into()).into_records());
         anyhow::Ok(())

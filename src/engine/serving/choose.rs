@@ -8,6 +8,7 @@ use rand::SeedableRng;
 use super::attributes::Sent;
 use super::counters::Row;
 use super::decision::Decision;
+use super::identity::Unit;
 use super::live::{Audience, Directory, Live};
 use super::report::check_id;
 use super::sticky::{Lookup, Search};
@@ -60,12 +61,16 @@ impl Decider<'_> {
         Decider { shared, directory: shared.directory.load(), now: shared.clock.now(), size }
     }
 
-    /// An empty `unit` is none.
-    pub fn choose(&self, call: Call, unit: &str) -> Result<Choice, Error> {
-        check_id("unit_id", unit)?;
+    pub fn choose(&self, call: Call, unit: Unit) -> Result<Choice, Error> {
+        check_id("unit_id", unit.id)?;
+        check_id("previous_unit_id", unit.previous)?;
+        require!(
+            !unit.id.is_empty() || unit.previous.is_empty(),
+            "previous_unit_id needs a unit_id"
+        );
         let (live, audience) = self.open(call)?;
         let context = &live.context(call.attributes, &audience);
-        let choice = if unit.is_empty() {
+        let choice = if unit.id.is_empty() {
             let request = Request { eligible: audience.as_deref(), context, ..Request::ONE };
             let pick =
                 CHANCE.with_borrow_mut(|(rng, scratch)| live.decide(request, rng, scratch)[0]);

@@ -8,8 +8,13 @@ use super::strata::StrataCounters;
 use crate::bandit::context::ContextKey;
 use crate::bandit::{CellKey, Experiment, Notice, Time, limits};
 
-const NOTICES: [Notice; 4] =
-    [Notice::UnknownArm, Notice::Restricted, Notice::UnknownAttribute, Notice::BadNumber];
+const NOTICES: [Notice; 5] = [
+    Notice::IgnoredLink,
+    Notice::UnknownArm,
+    Notice::Restricted,
+    Notice::UnknownAttribute,
+    Notice::BadNumber,
+];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Row {

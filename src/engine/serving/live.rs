@@ -9,13 +9,14 @@ use parking_lot::Mutex;
 
 use super::attributes::{self, Sent};
 use super::counters::Counters;
+use super::fleet_arms::FleetArms;
 use crate::bandit::context::{AttributeId, Code, Context};
 use crate::bandit::{
     ArmId, Chooser, Cohort, CountWhen, Experiment, ExperimentId, Generator, Invalid, Notice, Pick,
     Policy, Request, Scratch, Time, limits,
 };
 use crate::engine::error::Error;
-use crate::record::{DecisionToken, EvidenceId, Serial, storable_window};
+use crate::record::{DecisionToken, EvidenceId, Revision, Serial, storable_window};
 use crate::require;
 
 const MISTAKEN_NAMES_KEPT: usize = 5;
@@ -57,6 +58,7 @@ pub struct Live {
     pub serving: bool,
     pub chooser: ArcSwap<Chooser>,
     pub counters: Counters,
+    pub fleet_arms: FleetArms,
     /// A few of the names that calls got wrong, each with its notice.
     pub mistaken_names: Mutex<Vec<(Notice, String)>>,
     by_name: HashMap<Box<str>, usize>,
@@ -81,6 +83,7 @@ impl Live {
         evidence: EvidenceId,
         serving: bool,
         chooser: Chooser,
+        revision: Option<&Revision>,
         before: Option<&Live>,
     ) -> Live {
         let arms = experiment.arms();
@@ -101,6 +104,7 @@ impl Live {
             serving,
             chooser: ArcSwap::from_pointee(chooser),
             counters: Counters::new(&experiment, counts_waiting),
+            fleet_arms: FleetArms::new(&experiment, revision),
             mistaken_names: Mutex::new(mistaken),
             by_id: arms.iter().map(|arm| arm.id).zip(0..).collect(),
             enabled_count: enabled.iter().filter(|enabled| **enabled).count(),
@@ -183,12 +187,31 @@ impl Live {
         rng: &mut Generator,
         scratch: &'s mut Scratch,
     ) -> &'s [Pick] {
-        let waiting = |arm| self.counters.waiting(arm);
-        let picks = self.chooser.load().decide(request, waiting, rng, scratch);
-        if request.eligible.is_some() && picks.iter().any(|pick| pick.cohort != Cohort::Pinned) {
+        let picks = self.draw(request, rng, scratch);
+        self.note_audience(request.eligible, picks);
+        picks
+    }
+
+    /// As [`Live::decide`], but it counts nothing.
+    pub fn draw<'s>(
+        &self,
+        request: Request,
+        rng: &mut Generator,
+        scratch: &'s mut Scratch,
+    ) -> &'s [Pick] {
+        self.chooser.load().decide(request, |arm| self.counters.waiting(arm), rng, scratch)
+    }
+
+    pub fn note_audience(&self, eligible: Option<&[usize]>, picks: &[Pick]) {
+        if eligible.is_some() && picks.iter().any(|pick| pick.cohort != Cohort::Pinned) {
             self.counters.notice(Notice::Restricted, 1);
         }
-        picks
+    }
+
+    /// Units' decisions that were issued up to this time no longer hold.
+    pub fn lapsed(&self, now: Time) -> Time {
+        let before_reset = Time(self.experiment.generation.0.saturating_sub(1));
+        before_reset.max(now - self.experiment.settings().sticky_for)
     }
 
     pub fn position(&self, arm: ArmId) -> Option<usize> {
@@ -220,13 +243,11 @@ impl Live {
             strata,
             issued: now,
             deadline: now + storable_window(window, strata),
-            serial: Serial {
-                issuer: self.issuer.id,
-                number: self.issuer.next.fetch_add(1, Relaxed),
-            },
+            serial: Serial::nth(self.issuer.id, self.issuer.next.fetch_add(1, Relaxed)),
             provisional: false,
             counts_when_seen: self.experiment.settings().count_when == CountWhen::Seen,
             context: *context,
+            owner: None,
         }
     }
 

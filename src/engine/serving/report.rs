@@ -113,16 +113,8 @@ impl Checker<'_> {
                 };
                 let (value, event) =
                     value_and_event(metric.map_or(token.evidence.reward, MetricId::kind), request)?;
-                let received = self.now;
-                Ok(by_id(Report {
-                    token,
-                    metric,
-                    value,
-                    event,
-                    received,
-                    earlier: None,
-                    is_sighting: false,
-                }))
+                let report = Report { metric, ..Report::new(token, value, event, self.now) };
+                Ok(self.by_id(report, request.event_id))
             }
             Target::Unit { experiment, unit } => self.by_unit(experiment, unit, request),
         }
@@ -141,7 +133,31 @@ impl Checker<'_> {
     }
 
     fn sighting(&self, id: &str) -> Result<Submission, Error> {
-        Ok(by_id(Report::sighting(self.secrets.verify(id)?, self.now)))
+        Ok(self.by_id(Report::sighting(self.secrets.verify(id)?, self.now), ""))
+    }
+
+    /// The id of a unit's decision says which unit, and the rest has to be looked up.
+    fn by_id(&self, report: Report, event_id: &str) -> Submission {
+        let Report { token, metric, value, event, received, is_sighting, .. } = report;
+        let is_counted = is_sighting && !token.counts_when_seen;
+        let Some(unit) = token.unit().or(token.owner.filter(|_| !is_counted)) else {
+            return Submission::Direct(report);
+        };
+        let live = self.directory.by_id.get(&token.evidence.experiment);
+        let report = UnitReport {
+            unit,
+            pinned: None,
+            order: token.provisional.then(|| UnitKey::of_provisional(&token, event)),
+            shown: Some(token),
+            metric,
+            period: live.map_or(0, |live| live.fleet_arms.period_of(&token)),
+            value,
+            event,
+            event_id: hash(event_id, false),
+            received,
+            is_sighting,
+        };
+        Submission::ByUnit(report, Found::NotYet)
     }
 
     fn by_unit(&self, name: &str, unit: &str, request: ReportRequest) -> Result<Submission, Error> {
@@ -151,14 +167,17 @@ impl Checker<'_> {
         let (value, event) =
             value_and_event(metric.map_or(live.evidence.reward, MetricId::kind), request)?;
         let key = |scope| self.secrets.unit_key(live.evidence.experiment, scope, unit);
+        let event_id = hash(request.event_id, false);
         let report = UnitReport {
             unit: key(0),
             pinned: live.pin_for(&None).map(|arm| key(live.pin_scope(arm))),
-            order: hash(request.event_id, false).map(key),
+            order: event_id.filter(|_| metric.is_none() && (event == 0 || value >= 0.0)).map(key),
             shown: None,
             metric,
+            period: 0,
             value,
             event,
+            event_id,
             received: self.now,
             is_sighting: false,
         };
@@ -186,27 +205,6 @@ impl Checker<'_> {
                 .is_some_and(|it| it.owns(token));
         is_timely_zero.then_some(Outcome::Counted)
     }
-}
-
-/// A provisional id stands for a unit, whose decision has to be looked up.
-fn by_id(report: Report) -> Submission {
-    let Report { token, metric, value, event, received, is_sighting, .. } = report;
-    let Some(unit) = token.unit().filter(|_| received <= report.deadline()) else {
-        return Submission::Direct(report);
-    };
-    let (order, shown) = (Some(UnitKey::of_provisional(&token, event)), Some(token));
-    let report = UnitReport {
-        unit,
-        pinned: None,
-        order,
-        shown,
-        metric,
-        value,
-        event,
-        received,
-        is_sighting,
-    };
-    Submission::ByUnit(report, Found::NotYet)
 }
 
 /// `None` for the empty name.

@@ -1,8 +1,8 @@
 //! One decision for each unit.
 //!
-//! A call that misses the cache proposes a decision, and asks the unit resolver to claim it. The
-//! first claim wins, on any pod. If the answer is slow, the call goes ahead with its proposal under
-//! a provisional id, and the claim is settled later.
+//! A call that the cache cannot answer proposes a decision, and asks the unit resolver to claim it.
+//! The first claim wins, on any pod. If the answer is slow, the call goes ahead with its proposal
+//! under a provisional id, and the claim is settled later.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -13,13 +13,15 @@ use tokio::time::{Instant, timeout_at};
 
 use super::counters::Row;
 use super::decision::Decision;
+use super::identity::{Identity, Unit};
 use super::live::{Audience, Live};
 use super::unit_queue::Held;
 use crate::bandit::context::Context;
-use crate::bandit::{Assignment, Cohort, Generator, Pick, Request, Scratch, Time};
+use crate::bandit::{Cohort, Generator, Notice, Pick, Request, Scratch, Time};
 use crate::engine::inbox::Activity;
 use crate::engine::shared::Shared;
-use crate::record::{Claim, DecisionToken, UnitKey};
+use crate::record::{Claim, DecisionToken, Settled, UnitRecord};
+use crate::units::window;
 
 thread_local! {
     static SCRATCH: RefCell<Scratch> = RefCell::default();
@@ -31,9 +33,8 @@ pub struct Search {
     live: Arc<Live>,
     audience: Audience,
     context: Context,
-    unit: UnitKey,
+    identity: Identity,
     cached: Option<Held>,
-    assignment: Assignment,
     now: Time,
 }
 
@@ -48,19 +49,29 @@ pub struct Lookup {
 struct Candidate {
     held: Held,
     arm: usize,
-    answer: Option<oneshot::Receiver<DecisionToken>>,
+    answer: Option<oneshot::Receiver<Settled>>,
+}
+
+/// What a visit does with a unit's record.
+enum Step {
+    Serve(usize),
+    /// Its arm is disabled or not eligible. It gets another from now on, and keeps its trial:
+    /// only units that come back can move, so a new trial for those would favour some arms.
+    StandIn,
+    NewTrial,
 }
 
 impl Lookup {
     pub async fn finish(self) -> Decision {
-        let Lookup { search, mut candidate, deadline } = self;
+        let Lookup { mut search, mut candidate, deadline } = self;
         while let Some(answer) = candidate.answer.take()
-            && let Ok(Ok(token)) = timeout_at(deadline, answer).await
+            && let Ok(Ok(settled)) = timeout_at(deadline, answer).await
         {
-            let held = Held { token, confirmed: Some(search.now) };
-            candidate = match search.servable(&token) {
-                Some(arm) => Candidate { held, arm, answer: None },
-                None => search.propose(Some(token)),
+            search.identity.learn(&settled, &search.shared.secrets);
+            let held = settled.entry.record.map(|record| Held::confirmed(record, search.now));
+            candidate = match held.map(|held| (held, search.step(&held.record))) {
+                Some((held, Step::Serve(arm))) => Candidate { held, arm, answer: None },
+                _ => search.ask(held),
             };
         }
         search.decision(candidate.held, candidate.arm)
@@ -73,98 +84,144 @@ impl Search {
         live: &Arc<Live>,
         audience: Audience,
         context: Context,
-        unit_id: &str,
+        unit: Unit,
         now: Time,
     ) -> Search {
-        let scope = live.pin_for(&audience).map_or(0, |arm| live.pin_scope(arm));
-        let unit = shared.secrets.unit_key(live.evidence.experiment, scope, unit_id);
-        Search {
-            shared: shared.clone(),
-            live: live.clone(),
-            audience,
-            context,
-            unit,
-            cached: shared.units.cache.get(&unit),
-            assignment: Assignment::new(live.evidence.experiment, unit_id),
-            now,
-        }
+        let pin = live.pin_for(&audience).map(|arm| live.pin_scope(arm));
+        let lapsed = live.lapsed(now);
+        let (identity, cached) = Identity::new(shared, live.evidence.experiment, unit, pin, lapsed);
+        let (shared, live) = (shared.clone(), live.clone());
+        Search { shared, live, audience, context, identity, cached, now }
     }
 
-    /// The decision, if the cache can be trusted with it.
+    /// The decision, if the cache can be trusted with it and the visit changes nothing.
     pub fn in_cache(&self) -> Option<Decision> {
         let held = self.cached.filter(|held| self.shared.units.is_fresh(held, self.now))?;
-        Some(self.decision(held, self.servable(&held.token)?))
+        let is_news = self.identity.link.is_some() || held.record.closes < self.closes();
+        match self.step(&held.record) {
+            Step::Serve(arm) if !is_news => Some(self.decision(held, arm)),
+            _ => None,
+        }
     }
 
     /// Asks the map. The call has `items` decisions to make.
     pub fn look_up(self, items: usize) -> Lookup {
-        let candidate = match self.cached.map(|held| (held, self.servable(&held.token))) {
-            Some((held, Some(arm))) => {
-                Candidate { held, arm, answer: self.claim(held.token, self.lapsed(), false) }
-            }
-            _ => self.propose(self.cached.map(|held| held.token)),
-        };
         let deadline = Instant::now() + self.shared.units.patience(items);
-        Lookup { search: self, candidate, deadline }
+        Lookup { candidate: self.ask(self.cached), search: self, deadline }
     }
 
-    /// The decision's arm, if this call may be given it.
-    fn servable(&self, token: &DecisionToken) -> Option<usize> {
-        let is_current = self.live.owns(token) && token.issued > self.lapsed();
-        let arm = self.live.position(token.arm);
-        arm.filter(|&arm| is_current && self.live.admits(&self.audience, arm))
+    fn step(&self, record: &UnitRecord) -> Step {
+        let (live, token) = (&self.live, &record.token);
+        let is_current = live.owns(token)
+            && token.issued > live.lapsed(self.now)
+            && record.period >= self.period();
+        let is_gone =
+            |arm| live.position(arm).is_none() && !live.fleet_arms.is_served_elsewhere(arm, token);
+        if !is_current || is_gone(token.arm) {
+            return Step::NewTrial;
+        }
+        match live.position(record.arm()) {
+            Some(arm) if live.admits(&self.audience, arm) => Step::Serve(arm),
+            // Only this visit goes without it.
+            None if !is_gone(record.arm()) => Step::Serve(self.draw(Some(token)).arm),
+            _ => Step::StandIn,
+        }
     }
 
-    /// Decisions issued up to this time no longer hold.
-    fn lapsed(&self) -> Time {
-        let experiment = &self.live.experiment;
-        Time(experiment.generation.0.saturating_sub(1))
-            .max(self.now - experiment.settings().sticky_for)
+    /// Makes the claim of this visit, for a unit that is believed to have `held`.
+    fn ask(&self, held: Option<Held>) -> Candidate {
+        let Some(held) = held else { return self.propose(None, None) };
+        let token = &held.record.token;
+        let (arm, stand_in) = match self.step(&held.record) {
+            Step::NewTrial => return self.propose(Some(token), None),
+            // The link may be ignored, and then this unit needs a decision of its own.
+            Step::Serve(arm) if self.identity.is_guess() => {
+                return self
+                    .propose(None, Some(Pick { arm, cohort: token.cohort, strata: token.strata }));
+            }
+            Step::StandIn if self.identity.is_guess() => return self.propose(None, None),
+            Step::Serve(arm) => (arm, None),
+            Step::StandIn => {
+                let arm = self.draw(Some(token)).arm;
+                (arm, Some(self.live.experiment.arms()[arm].id))
+            }
+        };
+        let closes = held.record.closes.max(self.closes());
+        let visit = UnitRecord { closes, stand_in, ..held.record };
+        let record = UnitRecord { stand_in: stand_in.or(held.record.stand_in), ..visit };
+        // Until the map has heard of this visit, only a provisional id can say that it was made.
+        let half_a_window = self.now + self.live.experiment.settings().window / 2;
+        let confirmed = held.confirmed.filter(|_| held.record.closes > half_a_window);
+        let after =
+            Held { record, confirmed, previous: self.identity.previous().or(held.previous) };
+        let claim = self.claim(visit, self.live.lapsed(self.now));
+        Candidate { held: after, arm, answer: self.send(claim, after, after != held) }
     }
 
     /// Makes a decision to take the place of `before`, and claims it.
-    fn propose(&self, before: Option<DecisionToken>) -> Candidate {
-        let replaces = self.lapsed().max(before.map_or(Time(0), |token| token.issued));
-        let pick = self.draw(before);
+    fn propose(&self, before: Option<&DecisionToken>, pick: Option<Pick>) -> Candidate {
+        let live = &self.live;
+        let replaces = live.lapsed(self.now).max(before.map_or(Time(0), |token| token.issued));
+        let pick = pick.unwrap_or_else(|| self.draw(before));
+        live.note_audience(self.audience.as_deref(), &[pick]);
+        if pick.cohort != Cohort::Pinned {
+            live.counters.count(Row::Proposed, pick.arm);
+        }
+        self.shared.counted(live, self.now);
         let issued = self.now.max(Time(replaces.0 + 1));
-        let token = self.live.issue(pick, 0, &self.context, issued, self.shared.watermark());
-        let held = Held { token, confirmed: None };
-        self.shared.units.cache.insert(self.unit, held);
-        self.shared.counted(&self.live, self.now);
-        Candidate { held, arm: pick.arm, answer: self.claim(token, replaces, true) }
+        let token = live.issue(pick, 0, &self.context, issued, self.shared.watermark());
+        let closes = self.closes().max(token.deadline);
+        let record = UnitRecord { closes, period: self.period(), ..UnitRecord::new(token) };
+        let held = Held { record, confirmed: None, previous: self.identity.previous() };
+        let claim = Claim { counts: true, ..self.claim(record, replaces) };
+        Candidate { held, arm: pick.arm, answer: self.send(claim, held, true) }
     }
 
     /// The chance comes from the unit, so that pods that cannot ask each other tend to agree.
-    fn draw(&self, before: Option<DecisionToken>) -> Pick {
+    fn draw(&self, before: Option<&DecisionToken>) -> Pick {
         let round = before.map_or(self.live.experiment.generation.0, |token| token.issued.0);
-        let mut rng = Generator::seed_from_u64(self.assignment.seed(round));
-        let (eligible, unit) = (self.audience.as_deref(), Some(&self.assignment));
+        let unit = &self.identity.assignment;
+        let mut rng = Generator::seed_from_u64(unit.seed(round));
+        let arms = match self.identity.is_pinned() {
+            true => self.audience.clone(),
+            false => self.live.fleet_arms.narrow(&self.audience),
+        };
+        let (eligible, unit) = (arms.as_deref(), Some(unit));
         let request = Request { eligible, unit, context: &self.context, ..Request::ONE };
-        let pick =
-            SCRATCH.with_borrow_mut(|scratch| self.live.decide(request, &mut rng, scratch)[0]);
-        if pick.cohort != Cohort::Pinned {
-            self.live.counters.count(Row::Proposed, pick.arm);
-        }
-        pick
+        SCRATCH.with_borrow_mut(|scratch| self.live.draw(request, &mut rng, scratch)[0])
     }
 
-    fn claim(
-        &self,
-        token: DecisionToken,
-        replaces: Time,
-        counts: bool,
-    ) -> Option<oneshot::Receiver<DecisionToken>> {
-        let sticky_for = self.live.experiment.settings().sticky_for;
-        let claim = Claim { counts, ..Claim::new(self.unit, token, sticky_for, replaces) };
-        let answer = self.shared.units.claim(claim);
-        if answer.is_none() && counts {
-            self.shared.inbox.post(Activity::Unsettled(claim));
-        }
-        answer
+    fn claim(&self, record: UnitRecord, replaces: Time) -> Claim {
+        let last_close = window::last_close(record.token.issued, self.live.experiment.settings());
+        let Identity { key, root, link, .. } = &self.identity;
+        let claim = Claim::new(*key, record, last_close.max(record.closes), replaces);
+        Claim { root: *root, link: link.clone(), ..claim }
     }
 
-    fn decision(&self, Held { token, confirmed }: Held, arm: usize) -> Decision {
-        let token = if confirmed.is_some() { token } else { token.provisional_for(self.unit) };
+    /// A claim that `is_news` is kept for later if the map cannot take it now.
+    fn send(&self, claim: Claim, held: Held, is_news: bool) -> Option<oneshot::Receiver<Settled>> {
+        let Shared { units, inbox, .. } = &*self.shared;
+        if is_news {
+            units.cache.insert(self.identity.cache_key(), held);
+        }
+        let unsent = |claim| is_news.then(|| inbox.post(Activity::Unsettled(claim)));
+        units.claim(claim, is_news).map_err(|claim| unsent(*claim)).ok()
+    }
+
+    fn closes(&self) -> Time {
+        window::closes(self.now, self.live.experiment.settings())
+    }
+
+    fn period(&self) -> u32 {
+        if self.identity.is_pinned() { 0 } else { self.live.fleet_arms.period }
+    }
+
+    fn decision(&self, held: Held, arm: usize) -> Decision {
+        if self.identity.is_link_ignored {
+            self.live.counters.notice(Notice::IgnoredLink, 1);
+            self.shared.counted(&self.live, self.now);
+        }
+        let token = held.token(self.identity.key, self.identity.owner());
         Decision::new(&self.live, arm, &token, &self.shared.secrets)
     }
 }

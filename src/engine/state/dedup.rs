@@ -142,15 +142,7 @@ mod tests {
 
     fn report(kind: RewardKind, decision: u64, event: u64, value: f64) -> Report {
         let token = DecisionToken::example(kind, decision * 20_000, 1 + decision * 37 % 50);
-        Report {
-            token,
-            value,
-            event,
-            received: Time(0),
-            earlier: None,
-            metric: None,
-            is_sighting: false,
-        }
+        Report::new(token, value, event, Time(0))
     }
 
     proptest! {

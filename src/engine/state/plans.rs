@@ -9,7 +9,7 @@ use super::comparison::Comparison;
 use super::import::Staged;
 use crate::bandit::{
     Breach, Definition, Edit, Evidence, Experiment, ExperimentId, Generation, Guardrails, Invalid,
-    Source, Time, limits,
+    Source, Time, limits, starts_period,
 };
 use crate::engine::error::Error;
 use crate::record::{BY_FILE, BY_GUARDRAIL, Change, EvidenceId, Revision};
@@ -273,7 +273,11 @@ impl Plan<'_> {
         experiment: Option<Arc<Experiment>>,
     ) -> Result<(), Error> {
         let before = self.catalog.revision(id);
+        let stored = before.and_then(|before| before.experiment.as_deref());
+        let moves_units =
+            stored.zip(experiment.as_deref()).is_some_and(|(a, b)| starts_period(a, b));
         let revision = Revision {
+            period: before.map_or(0, |before| before.period) + u32::from(moves_units),
             id,
             edited: self.next_edited(id),
             generation,

@@ -16,7 +16,7 @@ use crate::engine::views::FleetStatus;
 use crate::fleet::{self, Progress, Replica, Replicator, Ticket, Verdict};
 use crate::record::{Claim, DecisionToken, ReportId};
 use crate::store::Spool;
-use crate::units::LocalUnits;
+use crate::units::{LocalUnits, Stage};
 
 pub enum Backend {
     Alone(LocalUnits),
@@ -66,21 +66,21 @@ impl Backend {
         }
     }
 
-    /// Of claims that have `won` and claims that are `unsettled`, returns those to put in the journal.
+    /// Of claims that are `settled` and claims that are `unsettled`, returns those to put in the journal.
     pub fn admit_claims(
         &mut self,
-        mut won: Vec<Claim>,
+        mut settled: Vec<Claim>,
         unsettled: Vec<Claim>,
         journal: &Journal,
     ) -> Vec<Claim> {
         match self {
             Backend::Alone(units) => {
-                let wins = |claim: &Claim| units.claim(claim).is_ok_and(|it| it == claim.token);
-                won.extend(unsettled.into_iter().filter(wins));
-                won
+                let settle = |it: &Claim| it.as_settled(&units.claim(it, Stage::Served).ok()?);
+                settled.extend(unsettled.iter().filter_map(settle));
+                settled
             }
             Backend::Fleet(member) => {
-                member.admit_claims([won, unsettled].concat(), journal.outbox())
+                member.admit_claims([settled, unsettled].concat(), journal.outbox())
             }
         }
     }

@@ -1,13 +1,12 @@
 //! Takes in what decisions have counted.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use super::backend::Backend;
 use super::journal::Journal;
-use crate::bandit::{CellKey, Notice};
+use crate::bandit::CellKey;
 use crate::engine::inbox::Activity;
 use crate::engine::serving::counters::{Collected, Row};
 use crate::engine::serving::live::Live;
@@ -74,37 +73,29 @@ impl Collector {
     /// Returns the events, and apart from them the claims that are not yet settled.
     fn collect(&mut self, shared: &Shared) -> (Events, Vec<Claim>) {
         let (mut events, mut unsettled) = (Events::default(), Vec::new());
-        let mut units_won = BTreeMap::<Address, u64>::new();
         // Busy counters are posted again at once, so take only what is there now.
         let activity: Vec<Activity> = self.activity.try_iter().collect();
         let (directory, mut stats) = (shared.directory.load(), shared.stats.write());
         for activity in activity {
-            let claim = match activity {
+            let (claim, claims) = match activity {
                 Activity::Counted(live) => {
                     let collected = live.counters.collect();
                     count(&live, &collected, &mut events.counts, &mut stats);
                     self.collected.push((live, collected));
                     continue;
                 }
-                Activity::Won(claim) => {
-                    for (address, _) in claim.deltas() {
-                        *units_won.entry(address).or_default() += 1;
-                    }
-                    events.claims.push(Claim { counts: false, ..claim });
-                    claim
-                }
-                Activity::Unsettled(claim) => {
-                    unsettled.push(claim);
-                    claim
-                }
+                Activity::Settled(claim) => (claim, &mut events.claims),
+                Activity::Unsettled(claim) => (claim, &mut unsettled),
             };
-            if let Some(live) = directory.by_id.get(&claim.token.evidence.experiment)
-                && !claim.token.counts_when_seen
+            let token = &claim.record.token;
+            if let Some(live) = directory.by_id.get(&token.evidence.experiment)
+                && claim.counts
+                && !token.counts_when_seen
             {
-                stats.decisions(live, live.position(claim.token.arm), 1);
+                stats.decisions(live, live.position(token.arm), 1);
             }
+            claims.push(claim);
         }
-        events.counts.extend(units_won);
         (events, unsettled)
     }
 }
@@ -126,8 +117,6 @@ fn count(live: &Live, collected: &Collected, counts: &mut Vec<Count>, stats: &mu
     counts.extend(contexts.map(|&(key, count)| (address(CellKey::Context(key)), count)));
     for &(notice, count) in collected.notices.iter().filter(|(_, count)| *count > 0) {
         counts.push((address(CellKey::Notice(notice)), count));
-        if notice == Notice::UnknownArm {
-            stats.unknown_arms(live, count);
-        }
+        stats.notice(live, notice, count);
     }
 }

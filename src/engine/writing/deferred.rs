@@ -8,7 +8,8 @@ use crate::bandit::Time;
 use crate::engine::inbox::{Found, Submission};
 use crate::engine::shared::Shared;
 use crate::fleet::{Outbox, Progress, Replicator};
-use crate::record::{DecisionToken, UnitReport};
+use crate::record::UnitReport;
+use crate::units::Finding;
 
 /// After an outage, other pods may take this long to send the claims that they queued.
 const WAIT_FOR_CLAIMS: Duration = Duration::from_secs(30);
@@ -24,7 +25,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(2);
 #[derive(Default)]
 pub struct Deferred {
     /// The answer for the reports at the front of the queue.
-    lookup: Option<oneshot::Receiver<Vec<Option<DecisionToken>>>>,
+    lookup: Option<oneshot::Receiver<Vec<Option<Finding>>>>,
     due: Option<Instant>,
     /// Whether the last look-up settled nothing.
     is_stalled: bool,
@@ -113,16 +114,18 @@ impl Deferred {
 
 fn conclude(
     report: &UnitReport,
-    decision: Option<DecisionToken>,
+    decision: Option<Finding>,
     claims_may_come: bool,
     now: Time,
 ) -> Found {
     match decision {
         // The unit paid first, and came to the experiment only later.
-        Some(token) if report.shown.is_none() && token.issued > report.received + CLOCK_SKEW => {
+        Some(it) if report.shown.is_none() && it.token.issued > report.received + CLOCK_SKEW => {
             Found::Nothing
         }
-        Some(token) => Found::Decision(token),
+        // The visit that opened its window may be among those claims.
+        Some(it) if claims_may_come && report.received > it.token.deadline => Found::NotYet,
+        Some(it) => Found::Decision(it),
         None if claims_may_come || now.since(report.received) < WAIT_FOR_CLAIMS => Found::NotYet,
         None => Found::Nothing,
     }

@@ -68,7 +68,7 @@ impl Journal {
     }
 
     pub fn local_units(&self) -> LocalUnits {
-        LocalUnits(self.store.units.clone())
+        LocalUnits::new(self.store.units.clone())
     }
 
     /// The secret that the folder made for itself, if it has. `make` makes one if it has not.
@@ -283,7 +283,7 @@ mod tests {
 
     use super::*;
     use crate::bandit::{ExperimentId, Options, RewardKind, Tally};
-    use crate::record::{Claim, DecisionToken, Report, Revision, UnitKey};
+    use crate::record::{Claim, DecisionToken, Report, Revision, UnitKey, UnitRecord};
 
     fn open(folder: &TempDir) -> Journal {
         Journal::open(&folder.path().join("data"), Definitions::new(), Clock::default()).unwrap()
@@ -300,15 +300,7 @@ mod tests {
 
     fn order(decision: u64) -> Report {
         let token = DecisionToken::example(RewardKind::Revenue, decision, 1 << 39);
-        Report {
-            token,
-            value: 5.0,
-            event: 7,
-            received: Time(0),
-            earlier: None,
-            metric: None,
-            is_sighting: false,
-        }
+        Report::new(token, 5.0, 7, Time(0))
     }
 
     fn events(report: Report) -> Change {
@@ -348,20 +340,21 @@ mod tests {
         for decision in 0..2 {
             let claim = Claim::new(
                 UnitKey([decision as u8; 12]),
-                order(decision).token,
-                Duration::ZERO,
+                UnitRecord::new(order(decision).token),
+                order(decision).token.deadline,
                 Time(0),
             );
             journal.checkpoint(false).unwrap();
-            journal.local_units().claim(&claim).unwrap();
+            journal.local_units().claim(&claim, crate::units::Stage::Served).unwrap();
             let claims = Change::Events(Events { claims: vec![claim], ..Events::default() });
             journal.commit(vec![claims, events(order(decision))]).unwrap();
         }
         drop(journal);
         let journal = open(&folder);
         assert_eq!(counted(&journal), [0, 1]);
-        let units = [0, 1].map(|unit| journal.local_units().get(UnitKey([unit; 12])).unwrap());
-        assert_eq!(units, [0, 1].map(|decision| Some(order(decision).token)));
+        let units =
+            [0, 1].map(|unit| journal.local_units().get(UnitKey([unit; 12])).unwrap().record);
+        assert_eq!(units, [0, 1].map(|decision| Some(UnitRecord::new(order(decision).token))));
     }
 
     #[test]

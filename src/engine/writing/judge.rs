@@ -1,19 +1,13 @@
 //! Says what each report of a group is worth. It changes nothing, and does no I/O of its own.
 
-use std::time::Duration;
-
 use foldhash::{HashMap, HashSet};
 
 use crate::bandit::{CellKey, Notice, Reward, Time};
 use crate::engine::inbox::{Found, Submission};
 use crate::engine::outcome::Outcome;
 use crate::engine::state::dedup::Known;
-use crate::record::{
-    Address, Claim, DecisionId, DecisionToken, Events, Report, ReportId, UnitReport,
-};
-
-/// How long after a decision's deadline the map still says which events were credited to it.
-const KEEP_CREDITS: Duration = Duration::from_hours(24);
+use crate::record::{Address, DecisionId, DecisionToken, Events, Report, ReportId, UnitReport};
+use crate::units::Finding;
 
 /// What the judge needs to know of the pod's state.
 pub struct Facts<'a> {
@@ -28,7 +22,7 @@ pub struct Facts<'a> {
 pub struct Ruling {
     /// One for each submission.
     pub judgements: Vec<Judgement>,
-    /// To commit. Its claims say where an event was credited, and have yet to be settled.
+    /// To commit.
     pub events: Events,
     /// The reports by unit that must wait for a look-up.
     pub deferred: Vec<UnitReport>,
@@ -56,7 +50,7 @@ pub fn judge<'a>(
     for submission in submissions {
         let judgement = match *submission {
             Submission::Direct(report) => judge.report(report)?,
-            Submission::ByUnit(report, Found::Decision(token)) => judge.by_unit(report, token)?,
+            Submission::ByUnit(report, Found::Decision(found)) => judge.by_unit(report, found)?,
             Submission::ByUnit(_, Found::Nothing) => only(Outcome::UnknownUnit),
             Submission::ByUnit(report, Found::NotYet) => {
                 judge.ruling.deferred.push(report);
@@ -122,27 +116,16 @@ impl Judge<'_> {
         Ok(Judgement { new: Some(report), ..only(Outcome::Counted) })
     }
 
-    fn by_unit(&mut self, report: UnitReport, token: DecisionToken) -> anyhow::Result<Judgement> {
-        let UnitReport { metric, value, event, received, order, is_sighting, .. } = report;
+    fn by_unit(&mut self, report: UnitReport, finding: Finding) -> anyhow::Result<Judgement> {
+        let UnitReport { metric, value, event, received, is_sighting, .. } = report;
+        let Finding { token, credit } = finding;
         // The unit's decision may be from when the experiment had another kind of reward.
-        let report = Report { token, metric, value, event, received, earlier: None, is_sighting };
+        let report =
+            Report { metric, is_sighting, credit, ..Report::new(token, value, event, received) };
         if Reward::or_refund(report.kind(), value).is_err() {
             return Ok(only(Outcome::Expired));
         }
-        let judgement = self.report(report)?;
-        let is_credited = judgement.new.is_some() || judgement.outcome == Outcome::Duplicate;
-        if let Some(unit) = order.filter(|_| is_credited) {
-            let replaces = Time(token.issued.0.saturating_sub(1));
-            let keep_until = token.deadline + KEEP_CREDITS;
-            self.ruling.events.claims.push(Claim {
-                unit,
-                token,
-                keep_until,
-                replaces,
-                counts: false,
-            });
-        }
-        Ok(judgement)
+        self.report(report)
     }
 }
 
@@ -161,15 +144,7 @@ mod tests {
 
     fn report(kind: RewardKind, decision: u64, value: f64) -> Report {
         let token = DecisionToken::example(kind, decision, DEADLINE);
-        Report {
-            token,
-            value,
-            event: 0,
-            received: Time(50),
-            earlier: None,
-            metric: None,
-            is_sighting: false,
-        }
+        Report::new(token, value, 0, Time(50))
     }
 
     /// Decision 1 has been rewarded with 10, for event 0. Decision 9 is from before a reset.
@@ -271,23 +246,22 @@ mod tests {
             pinned: None,
             order,
             shown: None,
+            period: 0,
+            event_id: None,
             value: 1.0,
             event: 0,
             received: Time(50),
             metric: None,
             is_sighting: false,
         };
-        let [new, rewarded] =
-            [0, 1].map(|it| DecisionToken::example(RewardKind::Conversion, it, DEADLINE));
+        let [new, rewarded] = [0, 1].map(|it| Finding {
+            token: DecisionToken::example(RewardKind::Conversion, it, DEADLINE),
+            credit: None,
+        });
         let found =
             [Found::Decision(new), Found::Decision(rewarded), Found::Nothing, Found::NotYet];
         let (outcomes, ruling) = rule(&found.map(|found| Submission::ByUnit(by_unit, found)), 0);
         assert_eq!(outcomes, [Counted, Duplicate, UnknownUnit, Queued]);
         assert_eq!(ruling.deferred, [by_unit]);
-        // A retry must find either decision, though the unit may have moved by then.
-        assert_eq!(
-            ruling.events.claims.iter().map(|it| it.token).collect::<Vec<_>>(),
-            [new, rewarded]
-        );
     }
 }

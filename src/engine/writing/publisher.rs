@@ -42,7 +42,9 @@ fn publish_directory(shared: &Shared, catalog: &mut Catalog, is_partial: bool, n
             let generation = if is_partial { Generation::UNKNOWN } else { active.id.generation };
             let evidence = EvidenceId { generation, ..active.id };
             let (experiment, chooser) = (active.experiment.clone(), active.chooser(now));
-            let live = Live::new(experiment, evidence, active.serving, chooser, before.as_deref());
+            let (serving, revision) = (active.serving, catalog.revision(id));
+            let live =
+                Live::new(experiment, evidence, serving, chooser, revision, before.as_deref());
             shared.stats.write().follow(&live);
             directory.by_id.insert(id, Arc::new(live));
         } else if let Some(before) = before {

@@ -72,8 +72,8 @@ impl Replay {
             Change::Time(time) => self.time = *time,
             // A lone pod's claims were made in the map before they were put in the journal.
             Change::Events(events) if !self.state.outbox.is_in_fleet() => {
-                let units = LocalUnits(self.store.units.clone());
-                events.claims.iter().for_each(|claim| units.replay(claim));
+                let units = LocalUnits::new(self.store.units.clone());
+                events.claims.iter().try_for_each(|claim| units.replay(claim))?;
             }
             _ => {}
         }

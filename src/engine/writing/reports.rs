@@ -69,7 +69,7 @@ impl Reports {
         let submissions = calls.iter().flat_map(|call| &call.submissions);
         let judgements = (journal.check().and_then(|()| backend.check_room(journal)))
             .and_then(|()| rule(submissions, journal, backend))
-            .and_then(|ruling| commit(ruling, 0, journal, backend));
+            .and_then(|ruling| commit(ruling, 0, journal));
         let batch = journal.outbox().membership.last_batch;
         self.groups.push_back(Group { calls, callers, judgements, batch });
     }
@@ -88,8 +88,7 @@ impl Reports {
             return;
         };
         let ruling = rule(submissions.iter(), journal, backend);
-        let Ok(judgements) = ruling.and_then(|it| commit(it, submissions.len(), journal, backend))
-        else {
+        let Ok(judgements) = ruling.and_then(|it| commit(it, submissions.len(), journal)) else {
             return self.deferred.give_up_for_now(now);
         };
         count_in_metrics(&judgements, shared);
@@ -164,17 +163,11 @@ fn rule<'a>(
 
 /// `undeferred` is how many of the reports came from the front of the deferred ones.
 fn commit(
-    Ruling { judgements, mut events, deferred }: Ruling,
+    Ruling { judgements, events, deferred }: Ruling,
     undeferred: usize,
     journal: &mut Journal,
-    backend: &mut Backend,
 ) -> Result<Vec<Judgement>, Error> {
-    events.claims = backend.admit_claims(Vec::new(), events.claims, journal);
-    if events.reports.is_empty()
-        && events.claims.is_empty()
-        && deferred.is_empty()
-        && undeferred == 0
-    {
+    if events.reports.is_empty() && deferred.is_empty() && undeferred == 0 {
         // Only notices, if anything, and those need not be on disk before the answer.
         if !events.is_empty() {
             journal.record(Change::Events(events));

@@ -6,9 +6,11 @@ local BITMAP_BYTES = 1000
 local function take_reports(reports, adds)
   local letters, deadlines, times = {}, {}, {}
   for i, fields in ipairs(reports) do
-    local chunk, offset, deadline, value, order, deltas = unpack(fields)
+    local chunk, offset, deadline, value, order, credit, deltas = unpack(fields)
     letters[i] = "x"
-    if deadline >= meta.watermark then
+    if is_credited_elsewhere(credit) then
+      letters[i] = "d"
+    elseif deadline >= meta.watermark then
       local is_new
       if order ~= "" then
         is_new = take_order(PREFIX .. chunk, offset, value, order, deltas, adds)
@@ -38,7 +40,7 @@ end
 local function take_events(counts, claims, reports, adds)
   add_deltas(adds and counts or "", 1)
   local has_lost = take_claims(unpack_claims(claims), adds)
-  local letters = take_reports(records("<Bc0HddBc0Hc0", reports), adds)
+  local letters = take_reports(records("<Bc0HddBc0Bc0Hc0", reports), adds)
   store_sums()
   return letters, has_lost or letters:find("[dx]") ~= nil
 end

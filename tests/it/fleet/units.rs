@@ -88,9 +88,11 @@ async fn units_that_come_while_valkey_is_frozen_are_one_trial_afterwards() {
 #[ignore = "needs valkey-server; run scripts/test"]
 async fn a_provisional_id_counts_once_though_the_pod_that_made_it_is_gone() {
     let valkey = Valkey::start(&[]).await;
-    let pods: [_; 2] = pods(&valkey.url(), BUTTON).await;
+    // Under `split` a move opens a new trial.
+    let file = &format!("{BUTTON}policy = 'split'");
+    let pods: [_; 2] = pods(&valkey.url(), file).await;
     let cut_off =
-        pod(&format!("redis://127.0.0.1:{}", free_port())).experiments(BUTTON).start().await;
+        pod(&format!("redis://127.0.0.1:{}", free_port())).experiments(file).start().await;
     let shown = cut_off.choose_for("button", "ann").await;
     drop(cut_off);
 

@@ -1,14 +1,22 @@
 //! One arm and one trial for each unit, at a lone pod.
 
+mod fairness;
+mod logins;
+mod ramps;
 mod refunds;
+mod visits;
 
 use std::fs;
 
 use banditd::proto::ReportOutcome::{Counted, Duplicate, UnknownUnit};
-use banditd::proto::{ChooseRequest, ReportOutcome, ReportRequest};
+use banditd::proto::{
+    ChooseRequest, Decision, ListRequest, LookupRequest, ReportOutcome, ReportRequest,
+};
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use crate::fleet::servers::Valkey;
-use crate::fleet::{pod, until_connected};
+use crate::fleet::{assert_totals, pod, until_connected};
 use crate::harness::*;
 
 pub fn users(experiment: &str, count: usize) -> Vec<ChooseRequest> {
@@ -78,7 +86,7 @@ async fn a_unit_moves_only_when_it_must() {
 async fn an_event_retried_after_its_unit_has_moved_counts_once() {
     let sidecar = Sidecar::start().await;
     for (kind, second, sum) in [("revenue", Counted, 2.0), ("conversion", Duplicate, 1.0)] {
-        sidecar.ctl(&format!("create {kind} --arms a,b --reward {kind}")).await.ok();
+        sidecar.ctl(&format!("create {kind} --arms a,b --reward {kind} --policy split")).await.ok();
         let first = sidecar.choose_for(kind, "ann").await;
         assert_eq!(sidecar.report_for(kind, "ann", 1.0, "order-1").await, Counted);
         assert_eq!(sidecar.report_for(kind, "ann", 1.0, "order-2").await, second);
@@ -199,11 +207,29 @@ fn shop_and_payments(pods: &[Sidecar]) -> (&Sidecar, &Sidecar) {
     (&pods[0], &pods[pods.len() - 1])
 }
 
+/// A slow answer from Valkey gives provisional ids, so this asks until it has the lasting ones.
+async fn visit(pod: &Sidecar, requests: Vec<ChooseRequest>) -> Vec<Decision> {
+    let is_provisional = |it: &Decision| URL_SAFE_NO_PAD.decode(&it.id).unwrap()[1] & 1 << 3 != 0;
+    wait_for("the map answers in time", async || {
+        Some(pod.choose_each(requests.clone()).await).filter(|it| !it.iter().any(is_provisional))
+    })
+    .await
+}
+
+fn arms(decisions: &[Decision]) -> Vec<&str> {
+    decisions.iter().map(|decision| decision.arm.as_str()).collect()
+}
+
 fn order(decision_id: &str, reward: f64, event_id: &str) -> ReportRequest {
     ReportRequest { event_id: event_id.into(), ..report_request(decision_id, reward) }
 }
 
 impl Sidecar {
+    async fn look_up(&self, experiment: &str, unit: &str) -> Option<Decision> {
+        let request = LookupRequest { experiment: experiment.into(), unit_id: unit.into() };
+        self.client().lookup(request).await.unwrap().into_inner().decision
+    }
+
     async fn order(&self, decision_id: &str, reward: f64, event_id: &str) -> ReportOutcome {
         let response = self.client().report(order(decision_id, reward, event_id)).await;
         response.unwrap().get_ref().outcome()
