@@ -55,6 +55,10 @@ fn compile_records() -> Result<(), Box<dyn Error>> {
         config =
             config.field_attribute(field, r#"#[serde(skip_serializing_if = "Option::is_none")]"#);
     }
+    for field in ["Evidence.refunds", "Evidence.refund_lags"] {
+        let attribute = r#"#[serde(skip_serializing_if = "std::collections::BTreeMap::is_empty")]"#;
+        config = config.field_attribute(field, attribute);
+    }
     let messages = ["Experiment", "Arm", "Pin", "Evidence", "ArmEvidence", "Notices", "Pair"];
     let context = ["ContextEvidence", "ValueSeries", "PairCounts", ".records.Label"];
     let measures = [

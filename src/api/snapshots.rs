@@ -123,7 +123,8 @@ async fn read(engine: Engine, names: Vec<String>) -> Result<Vec<Reading>, Error>
 async fn encode(readings: Vec<Reading>, begins_snapshot: bool) -> Result<Bytes, Error> {
     let json = tokio::task::spawn_blocking(move || {
         let mut json = Vec::new();
-        for Reading { experiment, evidence, .. } in readings {
+        for Reading { experiment, mut evidence, .. } in readings {
+            evidence.settle_refunds(experiment.settings().reward);
             let is_first = begins_snapshot && json.is_empty();
             snapshot::write_entry(&mut json, &experiment, &evidence, is_first);
         }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::comparison::MergeBias;
-use super::fit::{Corrections, FitInput, Pool, Sums, Trials, with_missing_rewards};
+use super::fit::{
+    Corrections, FitInput, Pool, Sums, Trials, with_missing_rewards, with_refunds_to_come,
+};
 use super::model::{Change, Counts, Effects, FEWEST_POOLED_ARMS, Model, Shortfall};
 use super::{Cell, Evidence, Experiment, LagBin, Policy, Posterior, RewardKind, Time, limits};
 
@@ -53,7 +55,7 @@ pub(super) fn estimate_with_effects(
     now: Time,
 ) -> (Vec<Estimate>, Option<Effects>) {
     let (input, settings) = (FitInput::of(experiment), experiment.settings());
-    let filled = with_missing_rewards(evidence, settings, now);
+    let filled = with_refunds_to_come(with_missing_rewards(evidence, settings, now), now);
     let trials = weigh(&input, &filled, now);
     let model = Model::fit(&trials);
     let is_current = |arm, cell: &Cell| model.change(arm).is_none_or(|it| cell.start >= it.at);
@@ -147,6 +149,8 @@ fn correct_for_merges(
     // The fit has taken the buckets that are due to merge as merged.
     let mut evidence = evidence.clone();
     evidence.age(settings.reward, now);
+    // The fit has no part in a removed arm, which may never have run beside the one in its place.
+    evidence.retain_arms(|id, _| experiment.arms().iter().any(|arm| arm.id == id));
     let biases = MergeBias::by_arm(&evidence.arms, &evidence.merge_correction, settings.reward);
     for (estimate, arm) in estimates.iter_mut().zip(experiment.arms()) {
         if let Some(bias) = biases.get(&arm.id).filter(|_| estimate.trials > 0.0) {

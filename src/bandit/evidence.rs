@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::context::{ContextEvidence, ContextKey};
 use super::{
-    ArmEvidence, ArmId, Cell, LagBin, Magnitude, MeasureKey, Measures, MergeCorrection, Reward,
-    RewardKind, Tally, Time,
+    ArmEvidence, ArmId, Cell, LagBin, Magnitude, MeasureKey, Measures, MergeCorrection, Refunds,
+    Reward, RewardKind, Tally, Time,
 };
 
 /// Where in the evidence a [`Tally`] is added.
@@ -17,6 +17,8 @@ pub enum CellKey {
     Pinned { arm: ArmId },
     /// How long the tally's `rewards` took.
     Lag(LagBin),
+    /// What refunds took back from an arm, so long after their decisions.
+    Refund { arm: ArmId, lag: LagBin },
     /// Something worth telling an operator happened `decisions` times.
     Notice(Notice),
     /// Of the holdout, a metric or a guardrail.
@@ -65,10 +67,15 @@ pub fn reward_deltas(
     value: f64,
     earlier: Option<f64>,
 ) -> impl Iterator<Item = (CellKey, Tally)> {
-    let counts = |value: &f64| kind != RewardKind::Revenue || *value > 0.0;
+    let is_reward = !matches!(key, CellKey::Refund { .. });
+    let refund = Refunds::tally(value, earlier).filter(|_| !is_reward).map(|tally| (key, tally));
+    let counts = |value: &f64| is_reward && (kind != RewardKind::Revenue || *value > 0.0);
     let delta = |value| (key.with_magnitude(Magnitude::of(kind, value)), Tally::of_reward(value));
     let replaced = earlier.filter(counts).map(delta).map(|(key, tally)| (key, -tally));
-    replaced.into_iter().chain(Some(Reward::balance(earlier, value)).filter(counts).map(delta))
+    replaced
+        .into_iter()
+        .chain(Some(Reward::balance(earlier, value)).filter(counts).map(delta))
+        .chain(refund)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -101,6 +108,7 @@ pub struct Evidence {
     pub freed: Tally,
     /// Rewards by how long they took, over all arms.
     pub lags: BTreeMap<LagBin, u64>,
+    pub refunds: Refunds,
     pub notices: BTreeMap<Notice, Notices>,
     pub context: ContextEvidence,
     pub measures: Measures,
@@ -122,6 +130,7 @@ impl Evidence {
                 let count = self.lags.entry(bin).or_default();
                 *count = count.saturating_add_signed(tally.rewards);
             }
+            CellKey::Refund { arm, lag } => self.refunds.add(arm, lag, tally),
             CellKey::Notice(notice) => {
                 let notices = self.notices.entry(notice).or_default();
                 notices.count = notices.count.saturating_add_signed(tally.decisions);
@@ -156,6 +165,7 @@ impl Evidence {
         let mut freed = Vec::new();
         for (id, arm) in self.arms.extract_if(.., |id, arm| !keep(*id, arm)) {
             freed.push(id);
+            self.refunds.arms.remove(&id);
             self.freed += &arm.total();
         }
         self.context.retain_arms(|arm| self.arms.contains_key(&arm));

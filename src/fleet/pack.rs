@@ -44,10 +44,7 @@ pub fn reports<'a>(reports: impl Iterator<Item = &'a Report>) -> Vec<u8> {
         out.put_f64_le(report.value);
         put_short(&mut out, order);
         pack_credit(&mut out, report);
-        // Only Valkey knows all of a decision's orders, so it is told what a first one would add.
-        // Of a refund it uses only the addresses.
-        let value = if report.is_refund() { -report.value } else { report.value };
-        let deltas = Report { value, earlier: None, ..*report }.deltas();
+        let deltas = report.first_deltas();
         put_deltas(&mut out, deltas.map(|(at, tally)| (at.bucketed(report.received), tally)));
     }
     out

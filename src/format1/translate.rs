@@ -159,6 +159,8 @@ fn evidence(old: old::Evidence) -> wire::Evidence {
         measures: None,
         context: None,
         freed: None,
+        refunds: Default::default(),
+        refund_lags: Default::default(),
         arms: old.arms.into_iter().map(arm).collect(),
         lags: old.lags.into_iter().map(|(bin, count)| (bin.into(), count)).collect(),
         notices: old.notices.into_iter().map(notices).collect(),

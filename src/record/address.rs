@@ -66,6 +66,9 @@ impl Address {
             }),
             CellKey::Pinned { arm } => Cell::PinnedArm(arm.0),
             CellKey::Lag(bin) => Cell::LagBin(bin.0.into()),
+            CellKey::Refund { arm, lag } => {
+                Cell::Refund(wire::Refund { arm: arm.0, lag_bin: lag.0.into() })
+            }
             CellKey::Notice(notice) => Cell::Notice(notice_to_wire(notice)),
             CellKey::Context(key) => context::key_to_wire(key),
             CellKey::Measure(key) => Cell::Measure(measures::key_to_wire(key)),
@@ -88,6 +91,9 @@ impl Address {
             },
             Cell::PinnedArm(arm) => CellKey::Pinned { arm: ArmId(arm) },
             Cell::LagBin(bin) => CellKey::Lag(lag_from_wire(bin)?),
+            Cell::Refund(it) => {
+                CellKey::Refund { arm: ArmId(it.arm), lag: lag_from_wire(it.lag_bin)? }
+            }
             Cell::Notice(notice) => CellKey::Notice(notice_from_wire(notice)?),
             Cell::Value(value) => CellKey::Context(context::value_from_wire(value)?),
             Cell::ValuePair(pair) => CellKey::Context(context::pair_from_wire(pair)?),

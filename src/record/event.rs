@@ -175,13 +175,28 @@ impl Report {
         let lag = self.metric.map_or(Some(lag), |metric| metric.key(lag)).filter(|_| is_timed);
         let Report { value, earlier, .. } = *self;
         let reward = (!self.is_sighting).then(|| {
-            let keys = self.token.reward_keys(self.metric);
+            let keys = self.token.reward_keys(self.metric).chain(self.refund_key());
             keys.flat_map(move |key| reward_deltas(key, kind, value, earlier))
                 .chain(lag.map(|lag| (lag, Tally::of_reward(0.0))))
                 .map(move |(key, tally)| (Address { evidence, key }, tally))
         });
         let decision = self.is_sighting.then(|| self.token.addresses()).into_iter().flatten();
         reward.into_iter().flatten().chain(decision.map(|at| (at, Tally::of_decisions(1))))
+    }
+
+    /// For Valkey, which alone knows all of a decision's orders: what this would add as the first.
+    /// Of a further order or a refund, only the addresses are used.
+    pub fn first_deltas(&self) -> impl Iterator<Item = Delta> + use<> {
+        let value = if self.is_refund() { -self.value } else { self.value };
+        let refund = self.refund_key().map(|key| Address { evidence: self.token.evidence, key });
+        let first = Report { value, earlier: None, ..*self };
+        first.deltas().chain(refund.map(|address| (address, Tally::default())))
+    }
+
+    fn refund_key(&self) -> Option<CellKey> {
+        let (token, lag) = (&self.token, LagBin::of(self.received.since(self.token.issued)));
+        let is_of_trial = self.metric.is_none() && token.cohort != Cohort::Pinned;
+        (self.is_refund() && is_of_trial).then_some(CellKey::Refund { arm: token.arm, lag })
     }
 
     fn to_wire(self) -> wire::Report {

@@ -6,7 +6,8 @@ use super::address::{lag_from_wire, notice_from_wire, notice_to_wire};
 use super::check::{self, each, unreadable};
 use super::{context, measures, wire};
 use crate::bandit::{
-    ArmEvidence, ArmId, Cell, Comparison, Evidence, Invalid, MergeCorrection, Notices, Tally,
+    ArmEvidence, ArmId, Cell, Comparison, Evidence, Invalid, MergeCorrection, Notices, Refunds,
+    Tally,
 };
 use crate::require;
 
@@ -28,7 +29,7 @@ pub fn to_wire<'a>(
     let notices = evidence.notices.iter().map(|(&notice, &Notices { count, last })| {
         wire::Notices { notice: notice_to_wire(notice), count, last: last.0 }
     });
-    let correction = &evidence.merge_correction;
+    let (correction, refunds) = (&evidence.merge_correction, &evidence.refunds);
     let pairs = correction.pairs.iter().map(|(&(first, second), comparison)| {
         let Comparison { lead, expected, observed } = *comparison;
         let (first, second) = (id_to_wire(first), id_to_wire(second));
@@ -38,6 +39,8 @@ pub fn to_wire<'a>(
         arms: arms.collect(),
         freed: (!evidence.freed.is_empty()).then(|| tally_to_wire(&evidence.freed)),
         lags: evidence.lags.iter().map(|(bin, count)| (bin.0.into(), *count)).collect(),
+        refunds: refunds.arms.iter().map(|(id, it)| (id_to_wire(*id), tally_to_wire(it))).collect(),
+        refund_lags: refunds.lags.iter().map(|(bin, count)| (bin.0.into(), *count)).collect(),
         notices: notices.collect(),
         context: context::to_wire(&evidence.context),
         measures: measures::to_wire(&evidence.measures, &name_of),
@@ -61,6 +64,10 @@ pub fn from_wire(record: wire::Evidence) -> Result<Evidence, Invalid> {
         arms: each(record.arms, arm_from_wire)?,
         freed: tally_from_wire(record.freed.unwrap_or_default())?,
         lags: each(record.lags, |(bin, count)| Ok((lag_from_wire(bin)?, count)))?,
+        refunds: Refunds {
+            arms: each(record.refunds, |(id, it)| Ok((id_from_wire(&id)?, tally_from_wire(it)?)))?,
+            lags: each(record.refund_lags, |(bin, count)| Ok((lag_from_wire(bin)?, count)))?,
+        },
         notices: each(record.notices, notices)?,
         context: context::from_wire(record.context.unwrap_or_default())?,
         measures: measures::from_wire(record.measures.unwrap_or_default())?,

@@ -75,7 +75,10 @@ impl Analysis {
                 Proof::of(experiment, &with_missing_rewards(evidence, experiment.settings(), now))
             }
         };
-        let has_drifted = change.is_some() || experiment.settings().half_life.is_some();
+        // The proof knows nothing of refunds that are still to come.
+        let has_drifted = change.is_some()
+            || !evidence.refunds.arms.is_empty()
+            || experiment.settings().half_life.is_some();
         let verdict =
             match faults.is_empty() && !breakdowns.iter().any(|it| it.matters || it.may_matter) {
                 true => Verdict::of(experiment, proof.as_ref().ok(), &ranking, has_drifted),

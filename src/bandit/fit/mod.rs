@@ -3,6 +3,7 @@
 mod delay;
 mod missing;
 mod pool;
+mod refunds;
 mod slots;
 mod sums;
 mod timeline;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use delay::Delay;
 pub use missing::with_missing_rewards;
 pub use pool::Pool;
+pub use refunds::with_refunds_to_come;
 pub use sums::{Sums, Weight};
 pub use timeline::Timeline;
 
@@ -91,6 +93,9 @@ impl<'a> Trials<'a> {
         };
         let histories: Vec<_> = input.arms.iter().zip(&cells).map(history).collect();
         let timeline = Timeline::new(evidence.first_trial().unwrap_or(now), now);
+        // A unit's window runs from each visit, so its reward can come later than one window.
+        let longest_lag = evidence.lags.last_key_value().map_or(0.0, |(bin, _)| bin.start_ms());
+        let window = if longest_lag > window.as_millis() as f64 { Duration::MAX } else { window };
         let mut weights =
             Weights { now, half_life, window, delay: Delay::default(), slots: Vec::new() };
         if corrections.delay {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::auto::Auto;
 use crate::bandit::fit::{
-    Corrections, FitInput, Pool, Sums, Trials, Weights, with_missing_rewards,
+    Corrections, FitInput, Pool, Sums, Trials, Weights, with_missing_rewards, with_refunds_to_come,
 };
 use crate::bandit::{Cell, Evidence, Policy, Time};
 
@@ -29,7 +29,8 @@ impl FittedModel {
         // The textbook policies use plain counts.
         let is_auto = input.settings.policy == Policy::Auto;
         let corrections = Corrections { delay: is_auto, slots: is_auto };
-        let evidence = with_missing_rewards(evidence, &input.settings, now);
+        let evidence =
+            with_refunds_to_come(with_missing_rewards(evidence, &input.settings, now), now);
         let trials = Trials::new(input, &evidence, corrections, now);
         let sums = trials.sums(|_, _| true);
         FittedModel {

@@ -5,6 +5,7 @@ mod estimating;
 mod measuring;
 mod ordering;
 mod probability;
+mod refunding;
 
 use std::time::Duration;
 

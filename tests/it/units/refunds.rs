@@ -57,13 +57,13 @@ async fn a_refund_counts_after_the_window(pods: &[Sidecar]) {
 }
 
 /// A visitor pays 12 at the high price and keeps 7.8 of it, or pays and keeps 10 at the low one.
+/// Refunds that take days are tested on a virtual clock, in `bandit/tests/refunding.rs`.
 async fn the_price_that_earns_more_net_wins(pods: &[Sidecar]) {
     let (shop, payments) = shop_and_payments(pods);
     edit(pods, "create e --arms high,low --reward revenue").await;
-    let (mut rng, mut refunds, mut low_of_late) = (Generator::seed_from_u64(1), Vec::new(), 0);
+    let (mut rng, mut low_of_late) = (Generator::seed_from_u64(1), 0);
     for round in 0..40 {
-        // The last round's refunds come with this round's orders.
-        let mut requests = std::mem::take(&mut refunds);
+        let mut requests = Vec::new();
         for decision in shop.choose_many("e", 500).await {
             let is_low = decision.arm == "low";
             low_of_late += usize::from(is_low && round >= 30);
@@ -71,7 +71,7 @@ async fn the_price_that_earns_more_net_wins(pods: &[Sidecar]) {
             if rng.random_bool(0.2) {
                 requests.push(order(&decision.id, price, "order"));
                 let is_refunded = !is_low && rng.random_bool(0.35);
-                refunds.extend(is_refunded.then(|| order(&decision.id, -price, "order")));
+                requests.extend(is_refunded.then(|| order(&decision.id, -price, "order")));
             }
         }
         payments.client().report_batch(ReportBatchRequest { requests }).await.unwrap();
