@@ -111,21 +111,25 @@ pub(super) fn estimate_with_effects(
     (estimates, model.effects)
 }
 
+/// Whether all but one reward in a hundred came within a second.
+pub(super) fn is_prompt(evidence: &Evidence) -> bool {
+    let count = |from| evidence.lags.range(from..).map(|(_, count)| *count as f64).sum::<f64>();
+    count(LagBin::of(Duration::from_secs(1))) <= 0.01 * count(LagBin(0))
+}
+
 /// Plain counts are the easiest to check, so delay is left out where it makes no difference.
 fn weigh<'a>(input: &'a FitInput, evidence: &'a Evidence, now: Time) -> Trials<'a> {
     let with = |delay| Trials::new(input, evidence, Corrections { delay, slots: true }, now);
     let delayed = with(true);
-    let count = |from| evidence.lags.range(from..).map(|(_, count)| *count as f64).sum::<f64>();
-    let is_prompt = count(LagBin::of(Duration::from_secs(1))) <= 0.01 * count(LagBin(0));
     // Under `auto`, many rewards that are still on their way would read as a change.
     let would_mislead = || {
         let expected = |arm: &Sums| arm.immature() * arm.rewards() / arm.decisions().max(1.0);
         let on_their_way: f64 = delayed.sums(|_, _| true).iter().map(expected).sum();
         input.settings.policy == Policy::Auto
             && on_their_way >= FEW_REWARDS
-            && count(LagBin(0)) > 0.0
+            && evidence.lags.values().any(|count| *count > 0)
     };
-    if is_prompt && !would_mislead() { with(false) } else { delayed }
+    if is_prompt(evidence) && !would_mislead() { with(false) } else { delayed }
 }
 
 /// The level cannot be seen within a bucket. Where the arms' shares moved with it in one that has

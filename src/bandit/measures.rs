@@ -163,6 +163,11 @@ impl Measures {
         }
     }
 
+    pub fn free_metric(&mut self, metric: MetricId) {
+        self.metrics.remove(&metric);
+        self.compared.retain(|(.., of), _| *of != Some(metric));
+    }
+
     /// One side of a comparison: its decisions, with their values of `metric`.
     pub fn side(&self, side: Side, share: ControlShare, metric: MetricId) -> Tally {
         [None, Some(metric)].iter().filter_map(|it| self.compared.get(&(side, share, *it))).sum()

@@ -72,7 +72,7 @@ pub(super) fn change_guardrails(
     for guardrail in &guardrails {
         require!(
             metrics.iter().any(|metric| metric.name == guardrail.metric),
-            "guardrail {guardrail} needs a metric named {:?}; {}",
+            "guardrail {guardrail} needs a metric named {:?}, so have both or neither; {}",
             guardrail.metric,
             list(metrics)
         );

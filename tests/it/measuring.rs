@@ -174,8 +174,29 @@ async fn a_guardrail_stops_the_bait_once_and_says_why() {
 
 #[tokio::test]
 async fn a_file_cannot_drop_the_first_arm_while_it_is_needed() {
-    let sidecar = Sidecar::builder().experiments(HEADLINES).start().await;
+    let mut sidecar = Sidecar::builder().experiments(HEADLINES).start().await;
     fs::write(sidecar.path("experiments.toml"), HEADLINES.replace("plain", "other")).unwrap();
     sidecar.wait_for_log(r#"is the first arm"#).await;
     assert_eq!(sidecar.inspect("news").await.arms[0].name, "plain");
+    sidecar.terminate().await;
+    assert_contains(&sidecar.builder.refusal().await, r#""plain" is the first arm"#);
+}
+
+#[tokio::test]
+async fn a_removed_metric_is_freed_once_its_window_has_passed() {
+    let sidecar = Sidecar::start().await;
+    sidecar
+        .ctl("create shop --arms a --window 2s --metric gone=score --metric kept=score")
+        .await
+        .ok();
+    let id = sidecar.choose("shop").await.id;
+    let reports = ["gone", "kept"].map(|metric| metric_request(metric, &id, 1.0));
+    assert_eq!(sidecar.send(reports.into()).await, [Counted; 2]);
+    sidecar.ctl("update shop --metric gone=off").await.ok();
+    eventually("one metric is left", async || {
+        let snapshot = sidecar.ctl("export").await.json();
+        let metrics = snapshot["experiments"][0]["evidence"]["measures"]["metrics"].clone();
+        metrics.as_array().unwrap().len() == 1 && metrics[0]["name"] == "kept"
+    })
+    .await;
 }

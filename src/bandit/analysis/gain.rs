@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::bandit::boundary::{boundary, typical_square};
+use crate::bandit::estimate::is_prompt;
 use crate::bandit::fit::{Corrections, FitInput, Trials, with_missing_rewards};
 use crate::bandit::{ArmEvidence, ArmId, Bucket, Evidence, Experiment, RewardKind, Tally, Time};
 
@@ -43,7 +44,8 @@ impl Gain {
         let all: Tally = strata.iter().flat_map(BTreeMap::values).flatten().sum();
         let typical = typical_square(&all, kind);
         let input = FitInput::of(experiment);
-        let delay = Corrections { delay: kind.silence_is_zero(), slots: false };
+        let delay =
+            Corrections { delay: kind.silence_is_zero() && !is_prompt(evidence), slots: false };
         let weights = Trials::new(&input, evidence, delay, now).weights;
         let arrived = |start| {
             let age = (now.since(start) + now.since(Bucket::of(start, now).end)) / 2;

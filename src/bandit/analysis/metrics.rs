@@ -27,8 +27,8 @@ impl MetricEstimate {
         let totals: Vec<Tally> = experiment.arms().iter().map(|arm| total(&arm.id)).collect();
 
         let since = experiment.metrics_since.get(&metric).copied();
-        let (experiment, evidence) =
-            (as_reward(metric, experiment), with_decisions(values, evidence, since, now));
+        let evidence = with_decisions(values, evidence, since, now);
+        let experiment = as_reward(metric, experiment, &evidence.total());
         let estimates = estimate(&experiment, &evidence, now);
         let has_means = has_means(&experiment, &estimates);
         let of_arm = |(total, arm): (Tally, &Standing)| {
@@ -39,11 +39,17 @@ impl MetricEstimate {
     }
 }
 
-/// The experiment, with the metric for its reward. As under `split`, arms are compared within each
-/// stretch of time, and no trials are cut off at a change.
-fn as_reward(metric: MetricId, experiment: &Experiment) -> Experiment {
-    let (window, policy) = (experiment.settings().window, Policy::Split);
-    let settings = Settings { reward: metric.kind(), window, policy, ..Settings::default() };
+/// The experiment, with the metric for its reward. No trials are cut off at a change, as `auto` would.
+///
+/// Rates are not pooled, which would hide the one arm that is far from the rest. Their prior is worth
+/// half of the rarer outcome, at the rate of `all` trials.
+fn as_reward(metric: MetricId, experiment: &Experiment, all: &Tally) -> Experiment {
+    let (reward, Settings { window, policy, .. }) = (metric.kind(), experiment.settings());
+    let policy = if *policy == Policy::Split { Policy::Split } else { Policy::Thompson };
+    let rate = (all.sum.hi() + 0.5) / (all.trials(reward) as f64 + 1.0);
+    let prior = [rate, 1.0 - rate].map(|share| 0.5 * share / rate.min(1.0 - rate));
+    let prior = reward.is_binary().then_some(prior);
+    let settings = Settings { reward, window: *window, policy, prior, ..Settings::default() };
     let definition = Definition::from_parts(experiment.arms().to_vec(), settings);
     let definition = definition.expect("the arms have been checked");
     Experiment { definition, history: Default::default(), ..experiment.clone() }

@@ -11,8 +11,8 @@ use foldhash::{HashMap, HashSet};
 use super::active::Active;
 use super::history::History;
 use crate::bandit::{
-    ArmId, CellKey, Definition, Evidence, Experiment, ExperimentId, Generation, Invalid, Notice,
-    Source, Tally, Time, limits,
+    ArmId, CellKey, Definition, Evidence, Experiment, ExperimentId, Generation, Invalid, MetricId,
+    Notice, Source, Tally, Time, limits,
 };
 use crate::engine::error::Error;
 use crate::fleet::LONGEST_OUTAGE;
@@ -202,13 +202,21 @@ impl Catalog {
         }));
     }
 
-    /// Frees removed arms whose decisions have expired, and what is left of deleted experiments.
+    /// Frees removed arms and metrics whose decisions have expired, and what is left of deleted experiments.
     pub(super) fn collect_garbage(&mut self, now: Time) {
         let lapsed = self.all().map(|active| (active.id, self.lapsed_arms(active, now)));
         for (id, arms) in lapsed.filter(|(_, arms)| !arms.is_empty()).collect::<Vec<_>>() {
             if let Some(active) = self.active_for(id) {
                 let mut evidence = active.take_evidence();
                 evidence.retain_arms(|arm, _| !arms.contains(&arm));
+                active.set_evidence(evidence);
+            }
+        }
+        let lapsed = self.all().flat_map(|it| self.lapsed_metrics(it, now).map(|id| (it.id, id)));
+        for (id, metric) in lapsed.collect::<Vec<_>>() {
+            if let Some(active) = self.active_for(id) {
+                let mut evidence = active.take_evidence();
+                evidence.measures.free_metric(metric);
                 active.set_evidence(evidence);
             }
         }
@@ -270,6 +278,16 @@ impl Catalog {
         let active = self.active.get_mut(&id.experiment).filter(|active| active.id == id)?;
         self.learned.insert(id.experiment);
         Some(active)
+    }
+
+    fn lapsed_metrics(&self, active: &Active, now: Time) -> impl Iterator<Item = MetricId> {
+        let window = active.experiment.settings().window;
+        let lapsed = active.evidence().measures.metrics.iter().filter(move |(id, values)| {
+            let defined = self.stored(active.id.experiment).into_iter().chain([&active.experiment]);
+            defined.flat_map(|it| &it.settings().metrics).all(|metric| metric.id != **id)
+                && values.arms.values().all(|arm| arm.last_active + window < now)
+        });
+        lapsed.map(|(id, _)| *id)
     }
 
     fn lapsed_arms(&self, active: &Active, now: Time) -> HashSet<ArmId> {

@@ -136,6 +136,11 @@ impl Comparison {
                 [old, new].map(|arms| some_of(&Vec::from_iter(arms.into_iter().cloned())));
             self.differ("disabled arms", &old, &new);
         }
+        let breaches = after.breaches.iter().filter(|(arm, _)| !before.breaches.contains_key(*arm));
+        let bounds: BTreeSet<String> = breaches.map(|(_, it)| it.guardrail.to_string()).collect();
+        if !bounds.is_empty() {
+            self.say(Topic::Enabling, format!("proven past {}", some_of(&Vec::from_iter(bounds))));
+        }
     }
 
     fn pin(&mut self, before: &Experiment, after: &Experiment) {

@@ -5,6 +5,7 @@ use banditd::proto::ReportRequest;
 
 use super::servers::{Fault, Proxy, Route, Valkey};
 use super::*;
+use crate::history::told;
 use crate::measuring::{HEADLINES, metric_request};
 
 #[tokio::test]
@@ -63,4 +64,7 @@ async fn a_guardrail_stops_an_arm_at_every_pod_with_one_change() {
     }
     assert!(pods[0].inspect("news").await.arms[1].enabled);
     assert_eq!(logged().sum::<usize>(), 1);
+    let history = told(&pods[2].ctl("history news -o json").await.json());
+    let stopped = "guardrail: disabled bait; proven past complaint<=+25%";
+    assert_eq!(history[1..], [stopped, "anonymous: enabled bait"]);
 }

@@ -44,8 +44,10 @@ fn check(label: &str, shop: &Shop) {
         100.0 * always,
         100.0 * margin
     );
-    assert!(bias.abs() < f64::max(0.03, 2.0 * error), "{label}");
-    assert!(always >= 0.95 - 1.0 / runs.len() as f64, "{label}");
+    // A margin is about three standard errors of one run.
+    let count = runs.len() as f64;
+    assert!(bias.abs() < f64::max(0.03, 1.2 * margin / count.sqrt()), "{label}");
+    assert!(1.0 - always <= f64::max(0.05, 2.5 / count), "{label}");
 }
 
 #[test]
@@ -65,6 +67,17 @@ fn the_gain_is_true_through_seasons_delay_and_a_change_of_share() {
 fn the_gain_is_true_for_units() {
     for reward in [RewardKind::Conversion, RewardKind::Revenue] {
         check(&format!("{reward}, hard, units"), &Shop { has_units: true, ..hard_shop(reward) });
+    }
+}
+
+/// On average no arm beats the first, so most of the gain is from personalising.
+#[test]
+fn the_gain_is_true_with_context() {
+    for reward in [RewardKind::Conversion, RewardKind::Revenue] {
+        let rates = vec![[0.1, 0.04], [0.14, 0.0], [0.03, 0.1]];
+        let mut shop = Shop { rates, has_units: true, ..hard_shop(reward) };
+        shop.options.context = Some("device".parse().unwrap());
+        check(&format!("{reward}, hard, units, context"), &shop);
     }
 }
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::shop::{Run, Shop, share};
 use crate::bandit::analysis::MetricEstimate;
-use crate::bandit::{Guardrails, Options};
+use crate::bandit::{Edit, Guardrails, Options};
 
 /// The last arm has the most clicks, and `complaints` are the first arm's and the last's.
 fn shop(metric: &str, guardrail: &str, [first, last]: [f64; 2]) -> Shop {
@@ -47,7 +47,8 @@ fn an_arm_with_four_times_the_complaints_is_stopped_within_5000_decisions() {
         let in_time = share(runs.iter().map(|decisions| *decisions <= 5000));
         runs.sort_unstable();
         println!("{label}: in time in {:.1}%, median {}", 100.0 * in_time, runs[runs.len() / 2]);
-        assert!(in_time >= 0.9, "{label}");
+        // Of 20 runs, chance makes five late once in 200 times.
+        assert!(1.0 - in_time <= f64::max(0.1, 5.5 / runs.len() as f64), "{label}");
     }
 }
 
@@ -58,9 +59,14 @@ fn an_arm_that_is_just_at_its_bound_is_seldom_stopped() {
     // The last arm is served only to those who complain ten times as often, whatever they get.
     let metric_rates = vec![[0.003, 0.03], [0.003, 0.03], [0.003, 0.0375]];
     let skewed = Shop { metric_rates, has_audiences: true, ..hard(at_bound.clone()) };
+    // The policy learns to serve it to those visitors alone.
+    let rates = vec![[0.1, 0.04], [0.05, 0.05], [0.02, 0.1]];
+    let mut personal = Shop { rates, has_audiences: false, ..skewed.clone() };
+    personal.options.context = Some("device".parse().unwrap());
     for (label, shop) in [
         ("steady", at_bound.clone()),
         ("hard, an audience of its own", skewed),
+        ("hard, context", personal),
         ("hard, top 2", Shop { slots: 2, ..hard(at_bound.clone()) }),
         ("hard, split with ramps", under_split(hard(at_bound))),
         ("hard, refunds", hard(shop("refund=revenue", "refund<=+10%", [0.02, 0.022]))),
@@ -87,15 +93,31 @@ fn the_first_arm_gets_a_fifth_until_the_leader_is_resolved_and_then_a_twentieth(
 }
 
 #[test]
-fn a_metrics_interval_holds_its_mean_though_the_policy_moves_with_the_seasons() {
-    let shop = Shop { season: 0.5, delay: Duration::from_hours(3), ..complaints([0.03, 0.03]) };
-    let runs = shop.runs(6, |mut run| {
-        while run.tick() {}
-        let metric = run.experiment.settings().metrics[0].id;
-        MetricEstimate::all(metric, &run.experiment, run.learner.evidence(), run.now)
-    });
-    let arms: Vec<_> = runs.iter().flatten().map(|arm| arm.mean.unwrap().1).collect();
-    let held = share(arms.iter().map(|[low, high]| (*low..=*high).contains(&0.03)));
-    println!("a metric's intervals hold in {:.1}%", 100.0 * held);
-    assert!(held >= 0.93 - 1.0 / arms.len() as f64);
+fn a_metrics_interval_holds_its_mean_however_the_policy_and_a_guardrail_move_the_traffic() {
+    let hard = |shop| Shop { season: 0.5, delay: Duration::from_hours(3), ..shop };
+    // An arm that was stopped early keeps some of the season that it ran in.
+    for (label, shop, least) in [
+        ("alike, hard", hard(complaints([0.03, 0.03])), [0.9; 3]),
+        ("one is stopped, steady", complaints([0.01, 0.04]), [0.9; 3]),
+        ("one is stopped, hard", hard(complaints([0.01, 0.04])), [0.9, 0.9, 0.7]),
+    ] {
+        let runs = shop.runs(6, |mut run| {
+            while run.tick() {
+                let measures = &run.learner.evidence().measures;
+                let breaches = Guardrails::breaches(&run.experiment, measures, run.now);
+                if !breaches.is_empty() {
+                    run.edit(&Edit::Stop(breaches));
+                }
+            }
+            let metric = run.experiment.settings().metrics[0].id;
+            MetricEstimate::all(metric, &run.experiment, run.learner.evidence(), run.now)
+        });
+        let held = [0, 1, 2].map(|arm| {
+            let intervals = runs.iter().map(|arms| arms[arm].mean.unwrap().1);
+            share(intervals.map(|[low, high]| (low..=high).contains(&shop.metric_rates[arm][0])))
+        });
+        println!("{label}: each arm's interval holds in {held:.3?}");
+        let by_chance = 2.5 / runs.len() as f64;
+        assert!(held.iter().zip(least).all(|(held, least)| *held >= least - by_chance), "{label}");
+    }
 }

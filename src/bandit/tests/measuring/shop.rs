@@ -8,6 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
 use rayon::prelude::*;
 
+use crate::bandit::context::Context;
 use crate::bandit::{
     ArmId, Assignment, CellKey, Cohort, Definition, Edit, Experiment, Generator, LagBin, Learner,
     MetricId, Options, Pick, Request, RewardKind, Scratch, Tally, Time, reward_deltas,
@@ -19,7 +20,7 @@ const TICK: Duration = Duration::from_mins(15);
 #[derive(Debug, Clone)]
 pub struct Shop {
     pub options: Options,
-    /// Each arm's chance of a reward, for each of two kinds of visitor.
+    /// Each arm's chance of a reward, for two kinds of visitor. A `context` tells them apart.
     pub rates: Vec<[f64; 2]>,
     /// Each run multiplies each of those by `exp(spread × z)`.
     pub spread: f64,
@@ -101,9 +102,7 @@ impl Run {
             return false;
         }
         if let Some((_, options)) = self.shop.updates.iter().find(|it| it.0 == self.tick) {
-            let (edit, evidence) = (Edit::Update(options.clone().into()), self.learner.evidence());
-            self.experiment = edit.apply(&self.experiment, evidence, self.now).unwrap();
-            self.learner = Learner::new(&self.experiment, evidence.clone(), self.now);
+            self.edit(&Edit::Update(options.clone().into()));
         }
         let chooser = self.learner.refresh(self.now).clone();
         let (before, mut scratch) = (self.decisions.clone(), Scratch::default());
@@ -114,12 +113,14 @@ impl Run {
             let name = self.shop.has_units.then(|| self.rng.random::<u64>().to_string());
             let unit = name.map(|name| Assignment::new(self.experiment.id(), &name));
             let eligible = (self.shop.has_audiences && visitor == 0).then_some(&narrow[..]);
-            let request =
-                Request { eligible, slots: self.shop.slots, unit: unit.as_ref(), ..Request::ONE };
+            let device = |_: &_| Some(["mobile", "desktop"][visitor]);
+            let context = &Context::read(&self.experiment.settings().context, device, |_| {});
+            let (slots, unit) = (self.shop.slots, unit.as_ref());
+            let request = Request { eligible, slots, unit, context, ..Request::ONE };
             let waiting = |arm: usize| self.decisions[arm] - before[arm];
             let picks = chooser.decide(request, waiting, &mut self.rng, &mut scratch);
             for (&pick, slot) in picks.iter().zip(0..) {
-                let keys = self.serve(pick, slot, visitor);
+                let keys = self.serve(pick, slot, visitor, context);
                 keys.for_each(|key| *counts.entry(key).or_default() += 1);
             }
         }
@@ -131,12 +132,19 @@ impl Run {
         true
     }
 
+    pub fn edit(&mut self, edit: &Edit) {
+        let evidence = self.learner.evidence();
+        self.experiment = edit.apply(&self.experiment, evidence, self.now).unwrap();
+        self.learner = Learner::new(&self.experiment, evidence.clone(), self.now);
+    }
+
     /// Draws what the visitor does. Returns where the decision is counted.
     fn serve(
         &mut self,
         pick: Pick,
         slot: u8,
         visitor: usize,
+        context: &Context,
     ) -> impl Iterator<Item = CellKey> + use<> {
         let Pick { arm, cohort, strata } = pick;
         let (id, now, kind) =
@@ -154,14 +162,17 @@ impl Run {
         self.decisions[arm] += 1;
 
         let key = CellKey::decisions(id, slot, now);
-        let keys: Vec<_> = [key].into_iter().chain(strata.cohort_key(cohort, now)).collect();
+        let trial =
+            [key].into_iter().chain(context.value_keys(id, slot, now).map(CellKey::Context));
+        let trial: Vec<CellKey> = trial.collect();
+        let keys: Vec<_> = trial.iter().copied().chain(strata.cohort_key(cohort, now)).collect();
         self.report(&keys, None, visits, rate);
         if let Some(metric) = self.experiment.settings().metrics.first().map(|it| it.id) {
             let keys = metric.key(key).into_iter().chain(strata.compared_key(id, Some(metric)));
             let rate = level * self.shop.metric_rates[arm][visitor];
             self.report(&keys.collect::<Vec<_>>(), Some(metric), 1, rate);
         }
-        [key].into_iter().chain(strata.decision_keys(cohort, id, now))
+        trial.into_iter().chain(strata.decision_keys(cohort, id, now))
     }
 
     /// Schedules the reports of one decision, for the reward or for a metric.
