@@ -12,6 +12,7 @@
 //! | [`experiments_file`] | Reads the TOML that defines experiments |
 //! | [`snapshot`] | The JSON of `export` and `import` |
 //! | [`engine`] | Live experiments: choose, report, commit |
+//! | [`event_log`] | A line of JSON for each decision and reward |
 //! | [`units`] | The map from a unit to its decision, local or shared |
 //! | [`fleet`] | What pods share in Valkey; the only importer of `redis` |
 //! | [`format1`] | Translates what banditd 0.1 stored |
@@ -28,6 +29,7 @@ pub mod api;
 pub mod app;
 pub mod bandit;
 pub mod engine;
+pub mod event_log;
 pub mod experiments_file;
 pub mod fleet;
 pub mod format1;

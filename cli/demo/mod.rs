@@ -47,6 +47,7 @@ impl Demo {
         let (folder, clock) = (TempDir::with_prefix("banditd-demo-")?, Clock::default());
         clock.jump(-86_400 * i64::from(PAST_DAYS));
         let (engine, running) = Engine::start(engine::Config {
+            event_log: None,
             data_dir: folder.path().join("data"),
             secret_file: None,
             fleet: None,

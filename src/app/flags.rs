@@ -9,8 +9,8 @@ use clap::Parser;
 
 use super::logging::Logging;
 use crate::api::Tokens;
-use crate::fleet;
 use crate::net::{self, Address, Tls};
+use crate::{event_log, fleet};
 
 const EXAMPLE: &str =
     "Example:\n  banditd --experiments experiments.toml --listen unix:/run/banditd.sock";
@@ -50,6 +50,9 @@ pub struct Flags {
     pub(super) fleet: Fleet,
 
     #[command(flatten)]
+    pub(super) event_log: EventLog,
+
+    #[command(flatten)]
     pub(super) protection: Protection,
 
     #[command(flatten)]
@@ -79,6 +82,24 @@ pub(super) struct Fleet {
     /// This process's name in `banditctl status` [default: the host name]
     #[arg(long, env = "BANDITD_POD_NAME", value_name = "NAME")]
     pod_name: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Event log")]
+pub(super) struct EventLog {
+    /// Write a line of JSON for each decision and reward to files in this folder; - is standard
+    /// output
+    #[arg(long, env = "BANDITD_EVENT_LOG", value_name = "DIR")]
+    event_log: Option<PathBuf>,
+
+    /// The most that those files take together. The oldest give way
+    #[arg(long, env = "BANDITD_EVENT_LOG_MEGABYTES", value_name = "N", default_value_t = 1024)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    event_log_megabytes: u32,
+
+    /// Write units' own ids there, and not their keyed hashes
+    #[arg(long, env = "BANDITD_EVENT_LOG_UNIT_IDS", requires = "event_log")]
+    event_log_unit_ids: bool,
 }
 
 #[derive(clap::Args)]
@@ -138,6 +159,16 @@ impl Fleet {
             password_file: self.valkey_password_file,
             ca_file: self.valkey_ca_file,
             pod_name: self.pod_name.unwrap_or_else(host_name),
+        })
+    }
+}
+
+impl EventLog {
+    pub fn config(self) -> Option<event_log::Config> {
+        Some(event_log::Config {
+            path: self.event_log?,
+            most_bytes: u64::from(self.event_log_megabytes) * 1_000_000,
+            has_unit_ids: self.event_log_unit_ids,
         })
     }
 }

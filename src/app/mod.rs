@@ -42,6 +42,7 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
         fleet: flags.fleet.config(),
         file: definitions.unwrap_or_default(),
         clock: Clock::default(),
+        event_log: flags.event_log.config(),
     })?;
     let served = runtime.block_on(serve(engine, listen, flags.ops_listen, file, signalled));
     // Ends the calls that outlasted the drain, without waiting for a long admin call.

@@ -19,6 +19,7 @@ use super::state::plans::{self, Intent};
 use super::stats::Stats;
 use super::views::{Reach, Reading, Status, Summary};
 use crate::bandit::{Definition, Edit, Experiment, Invalid, Time};
+use crate::event_log::{self, EventLog};
 use crate::record::HistoryEntry;
 
 #[derive(Clone)]
@@ -55,6 +56,11 @@ impl Engine {
     /// This process's own counts since it started.
     pub fn stats(&self) -> Stats {
         self.shared.stats.read()
+    }
+
+    /// `None` without an event log.
+    pub fn event_log_counts(&self) -> Option<Arc<event_log::Counts>> {
+        self.shared.event_log.as_ref().map(EventLog::counts)
     }
 
     /// The one folder that is sure to be writable, and so the place for temporary files.
@@ -160,5 +166,6 @@ impl Running {
         self.writer.join().expect("the writer has panicked");
         self.shared.units.stop();
         self.resolver.join().expect("the unit resolver has panicked");
+        self.shared.event_log.iter().for_each(EventLog::stop);
     }
 }

@@ -16,6 +16,7 @@ use super::serving::live::Live;
 use super::state::catalog::Definitions;
 use super::state::plans::Intent;
 use super::views::{Reach, Reading, Status, Summary};
+use crate::event_log::Names;
 use crate::fleet;
 use crate::record::{Claim, HistoryEntry, Report, UnitReport};
 use crate::units::Finding;
@@ -64,6 +65,8 @@ pub enum Activity {
 
 pub struct ReportCall {
     pub submissions: Vec<Submission>,
+    /// One for each submission, if there is an event log and they are rewards.
+    pub names: Vec<Names>,
     pub reply: Reply<Vec<Outcome>>,
 }
 
@@ -144,14 +147,18 @@ impl Inbox {
         self.is_activity_announced.store(false, SeqCst);
     }
 
-    pub async fn report(&self, submissions: Vec<Submission>) -> Result<Vec<Outcome>, Error> {
+    pub async fn report(
+        &self,
+        submissions: Vec<Submission>,
+        names: Vec<Names>,
+    ) -> Result<Vec<Outcome>, Error> {
         let admit =
             |waiting| Some(waiting + submissions.len()).filter(|&n| n <= MOST_WAITING_REPORTS);
         self.waiting_reports.fetch_update(SeqCst, SeqCst, admit).map_err(|_| {
             Error::Unavailable(format!("{MOST_WAITING_REPORTS} reports are waiting for the disk"))
         })?;
         let (reply, answer) = oneshot::channel();
-        self.reports.send(ReportCall { submissions, reply }).ok();
+        self.reports.send(ReportCall { submissions, names, reply }).ok();
         if !self.are_reports_announced.swap(true, SeqCst) {
             // A task runs after the calls that have already arrived, so they all join this group.
             let commands = self.sender();

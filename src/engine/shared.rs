@@ -11,6 +11,7 @@ use super::serving::live::{Directory, Live};
 use super::serving::unit_queue::UnitQueue;
 use super::stats::Recorder;
 use crate::bandit::Time;
+use crate::event_log::EventLog;
 use crate::record::Secrets;
 
 pub struct Shared {
@@ -22,6 +23,7 @@ pub struct Shared {
     pub inbox: Inbox,
     pub units: UnitQueue,
     pub stats: Recorder,
+    pub event_log: Option<EventLog>,
 }
 
 impl Shared {

@@ -17,6 +17,7 @@ use super::writing::backend::Backend;
 use super::writing::journal::Journal;
 use super::writing::member::Member;
 use super::writing::writer::Writer;
+use crate::event_log::{self, EventLog};
 use crate::fleet::{self, Dialer, Replica, Valkey};
 use crate::record::{Membership, Secrets};
 use crate::units::UnitMap;
@@ -27,6 +28,7 @@ pub struct Config {
     pub fleet: Option<fleet::Config>,
     pub file: Definitions,
     pub clock: Clock,
+    pub event_log: Option<event_log::Config>,
 }
 
 /// An engine whose threads have yet to be started.
@@ -70,7 +72,9 @@ pub fn start(config: Config) -> anyhow::Result<Parts> {
     journal.store_keyring(secrets.keyring());
 
     let (units, unit_jobs) = UnitQueue::new(matches!(map, UnitMap::Shared(_)));
+    let event_log = config.event_log.map(|it| EventLog::start(it, secrets.clone())).transpose()?;
     let shared = Arc::new(Shared {
+        event_log,
         directory: Default::default(),
         watermark: Default::default(),
         clock: config.clock,

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, EncodeMetric};
@@ -11,6 +12,7 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 
 use crate::engine::{Engine, FleetStats, Stats, Traffic};
+use crate::event_log::Counts;
 
 /// Only the busiest experiments get series, and only the busiest of those get them by arm.
 const EXPERIMENTS: usize = 250;
@@ -36,6 +38,7 @@ impl Collector for EngineMetrics {
         page.metrics(&busiest)?;
         page.breaches(&stats.traffic)?;
         page.store(&stats)?;
+        self.0.event_log_counts().iter().try_for_each(|counts| page.event_log(counts))?;
         stats.fleet.iter().try_for_each(|fleet| page.fleet(fleet))
     }
 }
@@ -134,6 +137,19 @@ impl Page<'_> {
         )?;
         self.one("commit_failures", "Commits that failed", counter(stats.disk.commit_failures))?;
         self.one("disk_failing", "1 while the disk refuses writes", gauge(stats.disk.is_failing))
+    }
+
+    fn event_log(&mut self, counts: &Counts) -> fmt::Result {
+        [
+            ("events", "Events written to the event log", &counts.written),
+            ("dropped", "Events that could not be written", &counts.dropped),
+            ("missing_probabilities", "Decisions written without one", &counts.without_probability),
+            ("deleted_files", "Files that gave way to newer ones", &counts.deleted_files),
+        ]
+        .into_iter()
+        .try_for_each(|(name, help, count)| {
+            self.one(&format!("event_log_{name}"), help, counter(count.load(Relaxed)))
+        })
     }
 
     fn fleet(&mut self, fleet: &FleetStats) -> fmt::Result {

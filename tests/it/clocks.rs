@@ -30,8 +30,14 @@ impl Pod {
             pod_name: "pod".into(),
         });
         let (data_dir, secret_file) = (folder.join("data"), Some(folder.join("secret")));
-        let config =
-            Config { data_dir, secret_file, fleet, file: Default::default(), clock: clock.clone() };
+        let config = Config {
+            event_log: None,
+            data_dir,
+            secret_file,
+            fleet,
+            file: Default::default(),
+            clock: clock.clone(),
+        };
         let (engine, running) = Engine::start(config).unwrap();
         Pod { engine, running, clock }
     }

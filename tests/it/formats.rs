@@ -219,8 +219,14 @@ async fn a_data_folder_and_decision_ids_of_format_1_open_whole() {
     let clock = Clock::default();
     clock.jump(-(clock.now().since(Time(notes["written_ms"].as_u64().unwrap())).as_secs() as i64));
     let data_dir = folder.path().join("data");
-    let config =
-        Config { data_dir, secret_file: None, fleet: None, file: Default::default(), clock };
+    let config = Config {
+        event_log: None,
+        data_dir,
+        secret_file: None,
+        fleet: None,
+        file: Default::default(),
+        clock,
+    };
     let (engine, running) = Engine::start(config).unwrap();
 
     let mut experiments = engine.list().await.unwrap();

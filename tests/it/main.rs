@@ -16,6 +16,7 @@ mod ctl;
 mod dashboard;
 mod deploy;
 mod durability;
+mod event_log;
 mod feeds;
 mod fleet;
 mod formats;

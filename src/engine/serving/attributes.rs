@@ -18,6 +18,11 @@ pub struct Mistakes<'a> {
     pub bad_numbers: Vec<&'a str>,
 }
 
+/// The text of each declared attribute, for the event log.
+pub fn texts(declared: &Attributes, sent: &Sent) -> Vec<Option<Box<str>>> {
+    declared.iter().map(|it| sent.get(&it.name).map(|text| text.as_str().into())).collect()
+}
+
 pub fn read<'a>(declared: &'a Attributes, sent: &'a Sent) -> (Context, Mistakes<'a>) {
     let (mut mistakes, mut found) = (Mistakes::default(), 0);
     let context = Context::read(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rand::SeedableRng;
 
-use super::attributes::Sent;
+use super::attributes::{self, Sent};
 use super::counters::Row;
 use super::decision::Decision;
 use super::identity::Unit;
@@ -16,6 +16,7 @@ use crate::bandit::context::Context;
 use crate::bandit::{Cohort, Experiment, Generator, Method, Pick, Request, Scratch, Time, limits};
 use crate::engine::error::Error;
 use crate::engine::shared::Shared;
+use crate::event_log::{Decided, Draw, Event};
 use crate::require;
 
 thread_local! {
@@ -72,17 +73,19 @@ impl Decider<'_> {
         let context = &live.context(call.attributes, &audience);
         let choice = if unit.id.is_empty() {
             let request = Request { eligible: audience.as_deref(), context, ..Request::ONE };
-            let pick =
-                CHANCE.with_borrow_mut(|(rng, scratch)| live.decide(request, rng, scratch)[0]);
+            let (pick, draw) = CHANCE.with_borrow_mut(|(rng, scratch)| {
+                let (picks, draw) = live.decide(request, self.is_logged(), rng, scratch);
+                (picks[0], draw)
+            });
             live.note_texts(context, call.attributes);
-            Choice::Made(self.serve(live, pick, 0, context))
+            Choice::Made(self.serve(live, (pick, 0), context, call, draw))
         } else {
             let search = Search::new(self.shared, live, audience, *context, unit, self.now);
             match search.in_cache() {
                 Some(decision) => Choice::Made(decision),
                 None => {
                     live.note_texts(context, call.attributes);
-                    Choice::Pending(Box::new(search.look_up(self.size)))
+                    Choice::Pending(Box::new(search.look_up(self.size, call.attributes, unit.id)))
                 }
             }
         };
@@ -101,8 +104,9 @@ impl Decider<'_> {
         live.note_texts(context, call.attributes);
         let request = Request { eligible, slots: k, method, unit: None, context };
         let decisions = CHANCE.with_borrow_mut(|(rng, scratch)| {
-            let picks = live.decide(request, rng, scratch).iter();
-            picks.zip(0..).map(|(&pick, slot)| self.serve(live, pick, slot, context)).collect()
+            let (picks, mut draw) = live.decide(request, self.is_logged(), rng, scratch);
+            let slots = picks.iter().copied().zip(0..);
+            slots.map(|slot| self.serve(live, slot, context, call, draw.take())).collect()
         });
         self.shared.counted(live, self.now);
         Ok(decisions)
@@ -126,7 +130,18 @@ impl Decider<'_> {
         Ok((live, audience))
     }
 
-    fn serve(&self, live: &Live, pick: Pick, slot: u8, context: &Context) -> Decision {
+    fn is_logged(&self) -> bool {
+        self.shared.event_log.is_some()
+    }
+
+    fn serve(
+        &self,
+        live: &Live,
+        (pick, slot): (Pick, u8),
+        context: &Context,
+        call: Call,
+        draw: Option<Draw>,
+    ) -> Decision {
         let token = live.issue(pick, slot, context, self.now, self.shared.watermark());
         match (pick.cohort, token.counts_when_seen) {
             (Cohort::Pinned, false) => live.counters.count(Row::Pinned, pick.arm),
@@ -140,6 +155,12 @@ impl Decider<'_> {
         if !context.is_empty() && pick.cohort != Cohort::Pinned && !token.counts_when_seen {
             let (arm, serial) = (token.arm, token.serial.number);
             live.counters.contexts.update(|counts| counts.count(context, arm, slot, serial));
+        }
+        if let Some(log) = &self.shared.event_log {
+            let attributes =
+                attributes::texts(&live.experiment.settings().context, call.attributes);
+            let decided = Decided::new(&live.experiment, token, Some(pick.arm));
+            log.send(Event::Decided(Decided { draw, attributes, ..decided }));
         }
         Decision::new(live, pick.arm, &token, &self.shared.secrets)
     }

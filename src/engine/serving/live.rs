@@ -16,6 +16,7 @@ use crate::bandit::{
     Policy, Request, Scratch, Time, limits,
 };
 use crate::engine::error::Error;
+use crate::event_log::Draw;
 use crate::record::{DecisionToken, EvidenceId, Revision, Serial, storable_window};
 use crate::require;
 
@@ -184,22 +185,30 @@ impl Live {
     pub fn decide<'s>(
         &self,
         request: Request,
+        is_logged: bool,
         rng: &mut Generator,
         scratch: &'s mut Scratch,
-    ) -> &'s [Pick] {
-        let picks = self.draw(request, rng, scratch);
+    ) -> (&'s [Pick], Option<Draw>) {
+        let (picks, draw) = self.draw(request, is_logged, rng, scratch);
         self.note_audience(request.eligible, picks);
-        picks
+        (picks, draw)
     }
 
-    /// As [`Live::decide`], but it counts nothing.
+    /// As [`Live::decide`], but it counts nothing. A decision that `is_logged` keeps what it met.
     pub fn draw<'s>(
         &self,
         request: Request,
+        is_logged: bool,
         rng: &mut Generator,
         scratch: &'s mut Scratch,
-    ) -> &'s [Pick] {
-        self.chooser.load().decide(request, |arm| self.counters.waiting(arm), rng, scratch)
+    ) -> (&'s [Pick], Option<Draw>) {
+        let waiting = |arm| self.counters.waiting(arm);
+        if !is_logged {
+            return (self.chooser.load().decide(request, waiting, rng, scratch), None);
+        }
+        let (chooser, arms) = (self.chooser.load_full(), self.enabled.len());
+        let (draw, picks) = Draw::decide(chooser, arms, request, waiting, rng, scratch);
+        (picks, Some(draw))
     }
 
     pub fn note_audience(&self, eligible: Option<&[usize]>, picks: &[Pick]) {

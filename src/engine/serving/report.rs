@@ -10,6 +10,7 @@ use crate::engine::error::Error;
 use crate::engine::inbox::{Found, Submission};
 use crate::engine::outcome::Outcome;
 use crate::engine::shared::Shared;
+use crate::event_log::{EventLog, Names};
 use crate::record::{DecisionToken, Report, Secrets, UnitKey, UnitReport};
 use crate::require;
 
@@ -32,46 +33,66 @@ pub struct ReportRequest<'a> {
     pub event_id: &'a str,
 }
 
+impl ReportRequest<'_> {
+    fn names(&self, log: &EventLog) -> Names {
+        let unit_id = match self.target {
+            Target::Unit { unit, .. } => log.unit_id(unit),
+            Target::Decision(_) => None,
+        };
+        Names { event_id: Some(self.event_id.into()), unit_id }
+    }
+}
+
 /// Answers in order, once the rewards are on disk and the next decision has learned from them.
 pub async fn report<'a>(
     shared: &Shared,
     requests: impl Iterator<Item = Result<ReportRequest<'a>, Invalid>>,
 ) -> Vec<Result<Outcome, Error>> {
-    let results = submit(shared, requests, |checker, request| checker.check(request?)).await;
+    let check = |checker: &Checker, request: Result<ReportRequest, Invalid>| {
+        let request = request?;
+        Ok((checker.check(request)?, shared.event_log.as_ref().map(|log| request.names(log))))
+    };
+    let results = submit(shared, requests, check).await;
     results.iter().flatten().for_each(|outcome| shared.stats.outcome(*outcome));
     results
 }
 
 /// As [`report`], for the news that these decisions were seen.
 pub async fn seen(shared: &Shared, decision_ids: &[String]) -> Vec<Result<Outcome, Error>> {
-    submit(shared, decision_ids.iter(), |checker, id| checker.sighting(id)).await
+    submit(shared, decision_ids.iter(), |checker, id| Ok((checker.sighting(id)?, None))).await
 }
 
 async fn submit<R>(
     shared: &Shared,
     requests: impl Iterator<Item = R>,
-    check: impl Fn(&Checker, R) -> Result<Submission, Error>,
+    check: impl Fn(&Checker, R) -> Result<(Submission, Option<Names>), Error>,
 ) -> Vec<Result<Outcome, Error>> {
     let mut submissions = Vec::with_capacity(requests.size_hint().0);
+    let mut all_names = Vec::new();
     // `None` where the writer has to answer.
     let early: Vec<Option<Result<Outcome, Error>>> = {
         let directory = shared.directory.load();
         let checker =
             Checker { secrets: &shared.secrets, directory: &directory, now: shared.clock.now() };
         let sort = |request| {
-            let submission = check(&checker, request)?;
+            let (submission, names) = check(&checker, request)?;
             let outcome = checker.outcome_without_a_write(&submission);
             submissions.extend(outcome.is_none().then_some(submission));
+            all_names.extend(names.filter(|_| outcome.is_none()));
             Ok(outcome)
         };
         requests.map(sort).map(Result::transpose).collect()
     };
-    let mut written = write(shared, submissions).await.map(Vec::into_iter);
+    let mut written = write(shared, submissions, all_names).await.map(Vec::into_iter);
     let mut next = || written.as_mut().map_err(|e| e.clone())?.next().ok_or_else(Error::stopping);
     early.into_iter().map(|early| early.unwrap_or_else(&mut next)).collect()
 }
 
-async fn write(shared: &Shared, mut submissions: Vec<Submission>) -> Result<Vec<Outcome>, Error> {
+async fn write(
+    shared: &Shared,
+    mut submissions: Vec<Submission>,
+    names: Vec<Names>,
+) -> Result<Vec<Outcome>, Error> {
     if submissions.is_empty() {
         return Ok(Vec::new());
     }
@@ -92,7 +113,7 @@ async fn write(shared: &Shared, mut submissions: Vec<Submission>) -> Result<Vec<
             }
         }
     }
-    shared.inbox.report(submissions).await
+    shared.inbox.report(submissions, names).await
 }
 
 struct Checker<'a> {

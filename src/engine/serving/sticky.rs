@@ -11,6 +11,7 @@ use rand::SeedableRng;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
+use super::attributes::{self, Sent};
 use super::counters::Row;
 use super::decision::Decision;
 use super::identity::{Identity, Unit};
@@ -20,6 +21,7 @@ use crate::bandit::context::Context;
 use crate::bandit::{Cohort, Generator, Notice, Pick, Request, Scratch, Time};
 use crate::engine::inbox::Activity;
 use crate::engine::shared::Shared;
+use crate::event_log::{Decided, Draw, Event};
 use crate::record::{Claim, DecisionToken, Settled, UnitRecord};
 use crate::units::window;
 
@@ -36,6 +38,9 @@ pub struct Search {
     identity: Identity,
     cached: Option<Held>,
     now: Time,
+    /// What the call sent, for the event log.
+    attributes: Vec<Option<Box<str>>>,
+    unit_id: Option<Box<str>>,
 }
 
 /// A search that waits for the map.
@@ -91,7 +96,8 @@ impl Search {
         let lapsed = live.lapsed(now);
         let (identity, cached) = Identity::new(shared, live.evidence.experiment, unit, pin, lapsed);
         let (shared, live) = (shared.clone(), live.clone());
-        Search { shared, live, audience, context, identity, cached, now }
+        let (attributes, unit_id) = (Vec::new(), None);
+        Search { shared, live, audience, context, identity, cached, now, attributes, unit_id }
     }
 
     /// The decision, if the cache can be trusted with it and the visit changes nothing.
@@ -105,7 +111,11 @@ impl Search {
     }
 
     /// Asks the map. The call has `items` decisions to make.
-    pub fn look_up(self, items: usize) -> Lookup {
+    pub fn look_up(mut self, items: usize, sent: &Sent, unit_id: &str) -> Lookup {
+        if let Some(log) = &self.shared.event_log {
+            self.attributes = attributes::texts(&self.live.experiment.settings().context, sent);
+            self.unit_id = log.unit_id(unit_id);
+        }
         let deadline = Instant::now() + self.shared.units.patience(items);
         Lookup { candidate: self.ask(self.cached), search: self, deadline }
     }
@@ -123,7 +133,7 @@ impl Search {
         match live.position(record.arm()) {
             Some(arm) if live.admits(&self.audience, arm) => Step::Serve(arm),
             // Only this visit goes without it.
-            None if !is_gone(record.arm()) => Step::Serve(self.draw(Some(token)).arm),
+            None if !is_gone(record.arm()) => Step::Serve(self.draw(Some(token), false).0.arm),
             _ => Step::StandIn,
         }
     }
@@ -142,7 +152,7 @@ impl Search {
             Step::StandIn if self.identity.is_guess() => return self.propose(None, None),
             Step::Serve(arm) => (arm, None),
             Step::StandIn => {
-                let arm = self.draw(Some(token)).arm;
+                let arm = self.draw(Some(token), false).0.arm;
                 (arm, Some(self.live.experiment.arms()[arm].id))
             }
         };
@@ -162,7 +172,8 @@ impl Search {
     fn propose(&self, before: Option<&DecisionToken>, pick: Option<Pick>) -> Candidate {
         let live = &self.live;
         let replaces = live.lapsed(self.now).max(before.map_or(Time(0), |token| token.issued));
-        let pick = pick.unwrap_or_else(|| self.draw(before));
+        let log = self.shared.event_log.as_ref();
+        let (pick, draw) = pick.map_or_else(|| self.draw(before, log.is_some()), |it| (it, None));
         live.note_audience(self.audience.as_deref(), &[pick]);
         if pick.cohort != Cohort::Pinned {
             live.counters.count(Row::Proposed, pick.arm);
@@ -170,6 +181,12 @@ impl Search {
         self.shared.counted(live, self.now);
         let issued = self.now.max(Time(replaces.0 + 1));
         let token = live.issue(pick, 0, &self.context, issued, self.shared.watermark());
+        if let Some(log) = log {
+            let token = DecisionToken { owner: Some(self.identity.owner()), ..token };
+            let (attributes, unit_id) = (self.attributes.clone(), self.unit_id.clone());
+            let decided = Decided::new(&live.experiment, token, Some(pick.arm));
+            log.send(Event::Proposed(Decided { draw, attributes, unit_id, ..decided }));
+        }
         let closes = self.closes().max(token.deadline);
         let record = UnitRecord { closes, period: self.period(), ..UnitRecord::new(token) };
         let held = Held { record, confirmed: None, previous: self.identity.previous() };
@@ -178,7 +195,7 @@ impl Search {
     }
 
     /// The chance comes from the unit, so that pods that cannot ask each other tend to agree.
-    fn draw(&self, before: Option<&DecisionToken>) -> Pick {
+    fn draw(&self, before: Option<&DecisionToken>, is_logged: bool) -> (Pick, Option<Draw>) {
         let round = before.map_or(self.live.experiment.generation.0, |token| token.issued.0);
         let unit = &self.identity.assignment;
         let mut rng = Generator::seed_from_u64(unit.seed(round));
@@ -188,7 +205,10 @@ impl Search {
         };
         let (eligible, unit) = (arms.as_deref(), Some(unit));
         let request = Request { eligible, unit, context: &self.context, ..Request::ONE };
-        SCRATCH.with_borrow_mut(|scratch| self.live.draw(request, &mut rng, scratch)[0])
+        SCRATCH.with_borrow_mut(|scratch| {
+            let (picks, draw) = self.live.draw(request, is_logged, &mut rng, scratch);
+            (picks[0], draw)
+        })
     }
 
     fn claim(&self, record: UnitRecord, replaces: Time) -> Claim {

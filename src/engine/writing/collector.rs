@@ -12,7 +12,8 @@ use crate::engine::serving::counters::{Collected, Row};
 use crate::engine::serving::live::Live;
 use crate::engine::shared::Shared;
 use crate::engine::stats::Written;
-use crate::record::{Address, Change, Claim, Count, Events};
+use crate::event_log::{Decided, Event};
+use crate::record::{Address, Change, Claim, Count, DecisionToken, Events};
 
 /// Under traffic, decision counts reach the policy this often.
 const COLLECT_EVERY: Duration = Duration::from_millis(10);
@@ -57,6 +58,7 @@ impl Collector {
         if std::mem::take(&mut self.is_hurried) || is_due {
             let (mut events, unsettled) = self.collect(shared);
             events.claims = backend.admit_claims(events.claims, unsettled, journal);
+            log_decisions(&events.claims, shared);
             if !events.is_empty() {
                 journal.record(Change::Events(events));
             }
@@ -97,6 +99,19 @@ impl Collector {
             claims.push(claim);
         }
         (events, unsettled)
+    }
+}
+
+/// A unit's decision is one once its claim has won, or must wait for Valkey to say so.
+fn log_decisions(claims: &[Claim], shared: &Shared) {
+    let Some(log) = &shared.event_log else { return };
+    let directory = shared.directory.load();
+    for claim in claims.iter().filter(|claim| claim.counts) {
+        let token = DecisionToken { owner: Some(claim.root), ..claim.record.token };
+        if let Some(live) = directory.by_id.get(&token.evidence.experiment) {
+            let decided = Decided::new(&live.experiment, token, live.position(token.arm));
+            log.send(Event::Won(Decided { is_queued: !claim.is_settled, ..decided }));
+        }
     }
 }
 

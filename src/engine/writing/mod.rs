@@ -22,4 +22,5 @@ mod publisher;
 mod queries;
 mod recovery;
 mod reports;
+mod unlogged;
 pub mod writer;

@@ -11,6 +11,7 @@ use super::backend::Backend;
 use super::deferred::{self, Deferred};
 use super::journal::Journal;
 use super::judge::{Facts, Judgement, Ruling, judge};
+use super::unlogged::Unlogged;
 use crate::bandit::Time;
 use crate::engine::error::Error;
 use crate::engine::inbox::{ReportCall, Submission};
@@ -26,6 +27,7 @@ pub struct Reports {
     /// Valkey's verdicts on the reports of those groups.
     overruled: HashMap<ReportId, Verdict>,
     deferred: Deferred,
+    unlogged: Unlogged,
 }
 
 struct Group {
@@ -43,6 +45,7 @@ impl Reports {
             groups: VecDeque::new(),
             overruled: HashMap::default(),
             deferred: Deferred::default(),
+            unlogged: Unlogged::default(),
         }
     }
 
@@ -71,6 +74,12 @@ impl Reports {
             .and_then(|()| rule(submissions, journal, backend))
             .and_then(|ruling| commit(ruling, 0, journal));
         let batch = journal.outbox().membership.last_batch;
+        if let Ok(judgements) = &judgements {
+            let named = calls.iter().flat_map(|call| {
+                call.submissions.iter().enumerate().map(|(index, it)| (it, call.names.get(index)))
+            });
+            self.unlogged.add(named, judgements, batch, shared);
+        }
         self.groups.push_back(Group { calls, callers, judgements, batch });
     }
 
@@ -92,6 +101,8 @@ impl Reports {
             return self.deferred.give_up_for_now(now);
         };
         count_in_metrics(&judgements, shared);
+        let batch = journal.outbox().membership.last_batch;
+        self.unlogged.add(submissions.iter().map(|it| (it, None)), &judgements, batch, shared);
         let unknown = judgements.iter().filter(|it| it.outcome == Outcome::UnknownUnit);
         unknown.for_each(|judgement| shared.stats.outcome(judgement.outcome));
     }
@@ -102,7 +113,9 @@ impl Reports {
     }
 
     pub fn answer(&mut self, shared: &Shared, backend: &mut Backend) {
-        self.overruled.extend(backend.take_overruled());
+        let overruled = backend.take_overruled();
+        self.unlogged.poll(overruled.keys().copied(), shared, backend);
+        self.overruled.extend(overruled);
         while let Some(mut group) =
             self.groups.pop_front_if(|it| backend.delivery(it.batch) != Progress::Waiting)
         {
@@ -137,7 +150,7 @@ impl Group {
         // One wake-up for the group: answering from here would switch threads for every call.
         callers.spawn(async move {
             let mut outcomes = judgements.map(|all| all.into_iter().map(|it| it.outcome));
-            for ReportCall { submissions, reply } in calls {
+            for ReportCall { submissions, reply, .. } in calls {
                 let outcomes = outcomes.as_mut().map_err(|error| error.clone());
                 reply.send(outcomes.map(|all| all.take(submissions.len()).collect())).ok();
             }

@@ -39,6 +39,8 @@ async fn a_past_test_gives_each_arms_and_each_policys_mean() {
         let rate = rows.iter().filter(|bought| **bought).count() as f64 / rows.len() as f64;
         assert!((arm["mean"].as_f64().unwrap() - rate).abs() < 1e-12 && covers(arm, rate), "{arm}");
     }
+    // Each visitor's better arm earns 0.3, and learning which that is costs a little.
+    assert!(covers(&policies[0], 0.297), "{result:#}");
     assert_eq!(policies[1]["policy"], "auto without context");
     assert!(covers(&policies[1], 0.218), "{result:#}");
 

@@ -128,8 +128,14 @@ async fn check(story: Story, policies: &[Policy]) {
     for (policy, step_seconds) in policies.iter().flat_map(|it| [(*it, 10), (*it, 6 * 3600)]) {
         let (folder, clock) = (tempfile::TempDir::new().unwrap(), Clock::default());
         let (data_dir, file) = (folder.path().to_owned(), Default::default());
-        let config =
-            Config { data_dir, secret_file: None, fleet: None, file, clock: clock.clone() };
+        let config = Config {
+            event_log: None,
+            data_dir,
+            secret_file: None,
+            fleet: None,
+            file,
+            clock: clock.clone(),
+        };
         let (engine, running) = Engine::start(config).unwrap();
         let (mut fooled, mut logs) = (0, Vec::new());
         for number in 0..runs {
