@@ -38,6 +38,6 @@ impl Inspect {
             let written = fs::write(path, plot::svg(&answer)?);
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
-        Ok(Inspection { answer, all_arms: self.all })
+        Ok(Inspection { answer, all_arms: self.all, by: self.by.clone() })
     }
 }

@@ -6,6 +6,7 @@ pub mod figures;
 pub mod metrics;
 pub mod plot;
 mod scale;
+mod segments;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use banditd::bandit::share;
 use banditd::proto::{InspectResponse, Settings, Verdict, Warning};
-use banditd::words::roughly;
+use banditd::words::{plural, roughly};
 use console::style;
 
 use super::{Screen, View, plain};
@@ -26,6 +27,9 @@ pub struct Inspection {
     pub answer: InspectResponse,
     #[serde(skip)]
     pub all_arms: bool,
+    /// The attribute whose segments were asked for.
+    #[serde(skip)]
+    pub by: Option<String>,
 }
 
 impl View for Inspection {
@@ -33,8 +37,12 @@ impl View for Inspection {
         let answer = &self.answer;
         let mut blocks = vec![heading(answer, screen)];
         blocks.extend(answer.verdict.iter().map(|it| verdict(it, screen)));
+        blocks.extend(segments::in_words(answer, screen));
         blocks.extend(answer.gain.iter().map(|gain| screen.wrap(&gain.summary)));
         blocks.extend(arms::table(answer, self.all_arms, screen));
+        blocks.extend(
+            self.by.iter().flat_map(|by| segments::table(answer, by, self.all_arms, screen)),
+        );
         blocks.extend(metrics::tables(answer, self.all_arms));
         blocks.extend(answer.settings.iter().filter_map(payloads));
         blocks.extend(answer.warnings.iter().map(|it| warning(it, screen)));
@@ -54,6 +62,7 @@ pub fn settings_in_words(settings: &Settings) -> String {
         Some(format!("{} policy", settings.policy())),
         Some(format!("{rewards} within {}", settings.window())),
         settings.minimize().then(|| "lower is better".into()),
+        (!settings.context.is_empty()).then(|| plural(settings.context.len() as u64, "attribute")),
         settings.missing_reward.map(|reward| format!("{reward} if unreported")),
         settings.half_life.as_ref().map(|span| format!("half-life {span}")),
         (settings.floor() > 0.0).then(|| format!("floor {}", settings.floor())),

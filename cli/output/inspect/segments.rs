@@ -22,7 +22,8 @@ pub fn in_words(answer: &InspectResponse, screen: Screen) -> Option<String> {
     let mut text: String = told.iter().map(|it| screen.wrap(&it.summary)).collect();
     if !rest.is_empty() {
         let names = some_of(&rest.iter().map(|it| it.name.clone()).collect::<Vec<_>>());
-        text += &screen.wrap(&format!("So far nothing shows that the best arm depends on {names}."));
+        text +=
+            &screen.wrap(&format!("So far nothing shows that the best arm depends on {names}."));
     }
     if first.matters && answer.segments.is_empty() {
         let by = format!("--by={}", shlex::try_quote(&first.name).ok()?);
@@ -36,14 +37,23 @@ pub fn table(answer: &InspectResponse, by: &str, all: bool, screen: Screen) -> V
     if answer.segments.is_empty() {
         return vec![screen.wrap(&format!("There are no trials with {by} yet."))];
     }
-    let (most_segments, most_arms) = if all { (usize::MAX, usize::MAX) } else { (SEGMENTS_SHOWN, ARMS_SHOWN) };
-    let shown: Vec<_> = answer.segments.iter().take(most_segments).map(|it| (it, best_first(it, most_arms))).collect();
+    let (most_segments, most_arms) =
+        if all { (usize::MAX, usize::MAX) } else { (SEGMENTS_SHOWN, ARMS_SHOWN) };
+    let shown: Vec<_> = answer
+        .segments
+        .iter()
+        .take(most_segments)
+        .map(|it| (it, best_first(it, most_arms)))
+        .collect();
     let widths = shown.iter().flat_map(|(_, arms)| arms).filter_map(|arm| interval(arm));
-    let scale = Scale::of(answer, widths.map(|[low, high]| high - low).fold(f64::INFINITY, f64::min));
+    let scale =
+        Scale::of(answer, widths.map(|[low, high]| high - low).fold(f64::INFINITY, f64::min));
     let (heading, noun) = (format!("<{}", short(&by.to_uppercase())), scale.noun().to_uppercase());
-    let mut table = Table::new(&[&heading, "SHARE", "<  ARM", "DECISIONS", &noun, "95% INTERVAL", "P(BEST)"]);
+    let mut table =
+        Table::new(&[&heading, "SHARE", "<  ARM", "DECISIONS", &noun, "95% INTERVAL", "P(BEST)"]);
     for (segment, arms) in &shown {
-        let mut lead = Some([short(&plain(&segment.value)), format!("{:.0}%", 100.0 * segment.share)]);
+        let mut lead =
+            Some([short(&plain(&segment.value)), format!("{:.0}%", 100.0 * segment.share)]);
         for arm in arms {
             let name = match segment.best.as_ref() == Some(&arm.name) {
                 true => style(format!("▸ {}", short(&arm.name))).bold().to_string(),
@@ -60,10 +70,15 @@ pub fn table(answer: &InspectResponse, by: &str, all: bool, screen: Screen) -> V
             table.row(row);
         }
     }
-    let hidden = [(answer.segments.len(), most_segments, "more value"), (answer.arms.len(), most_arms, "more arm")];
+    let hidden = [
+        (answer.segments.len(), most_segments, "more value"),
+        (answer.arms.len(), most_arms, "more arm"),
+    ];
     let hidden = hidden.into_iter().filter(|(all, most, _)| all > most);
-    let hidden: Vec<String> = hidden.map(|(all, most, noun)| plural((all - most) as u64, noun)).collect();
-    let note = (!hidden.is_empty()).then(|| screen.wrap(&format!("And {}; see --all.", hidden.join(" and "))));
+    let hidden: Vec<String> =
+        hidden.map(|(all, most, noun)| plural((all - most) as u64, noun)).collect();
+    let note = (!hidden.is_empty())
+        .then(|| screen.wrap(&format!("And {}; see --all.", hidden.join(" and "))));
     [table.to_string()].into_iter().chain(note).collect()
 }
 

@@ -54,7 +54,7 @@ fn button() -> InspectResponse {
 }
 
 fn screen(answer: InspectResponse, columns: usize) -> String {
-    let text = Inspection { answer, all_arms: false }.text(Screen { columns });
+    let text = Inspection { answer, all_arms: false, by: None }.text(Screen { columns });
     let text = console::strip_ansi_codes(&text);
     let too_wide = text.lines().find(|line| console::measure_text_width(line) > columns);
     assert_eq!(too_wide, None);

@@ -29,17 +29,22 @@ export interface ClientOptions {
   onWarning?: (message: string) => void;
 }
 
+/** A visitor's attributes. `null` or `undefined` is a missing one. */
+export type Context = Readonly<Record<string, string | number | boolean | null | undefined>>;
+
 export interface ChooseOptions {
   fallback: string;
   /** A user, say, who gets the same decision each time. */
   unitId?: Id | null;
   /** Choose among these arms only. */
   eligibleArms?: readonly string[];
+  context?: Context;
 }
 
 export interface TopKOptions {
   fallback: readonly string[];
   eligibleArms?: readonly string[];
+  context?: Context;
 }
 
 export interface ReportOptions {
@@ -54,6 +59,7 @@ export interface DecisionRequest {
   experiment: string;
   eligibleArms?: readonly string[];
   unitId?: string;
+  context?: Record<string, string>;
   k?: number;
 }
 
@@ -94,14 +100,14 @@ export class Client {
   /** Picks an arm. If banditd gives none in time, for whatever reason, it is the fallback. */
   async choose(experiment: string, options: ChooseOptions): Promise<Decision> {
     const { fallback, unitId, eligibleArms } = options;
-    const request = { experiment, eligibleArms, unitId: unitId?.toString() };
+    const request = { experiment, eligibleArms, context: texts(options.context), unitId: unitId?.toString() };
     return (await this.#decide(request, [fallback]))[0];
   }
 
   /** Picks `k` distinct arms, best slot first, or else the first `k` of the fallback. */
   chooseTopK(experiment: string, k: number, options: TopKOptions): Promise<Decision[]> {
     const { fallback, eligibleArms } = options;
-    return this.#decide({ experiment, eligibleArms, k }, fallback.slice(0, k));
+    return this.#decide({ experiment, eligibleArms, context: texts(options.context), k }, fallback.slice(0, k));
   }
 
   /** Queues a decision's reward and returns at once. Without an id it does nothing. */
@@ -168,4 +174,9 @@ export class Client {
 
 function reported(reward: number, { eventId, metric }: ReportOptions) {
   return { reward: Number(reward), eventId: eventId?.toString(), metric: metric?.toString() };
+}
+
+function texts(context: Context | undefined): Record<string, string> | undefined {
+  if (!context) return undefined;
+  return Object.fromEntries(Object.entries(context).map(([name, it]) => [name, String(it ?? "")]));
 }

@@ -1,6 +1,7 @@
 export type {
   ChooseOptions,
   ClientOptions,
+  Context,
   Decision,
   Id,
   ReportOptions,

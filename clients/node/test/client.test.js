@@ -172,3 +172,17 @@ test("the fake serves what it is told and records reports", async () => {
     { experiment: "button", arm: "green", reward: 20, eventId: "7" },
   ]);
 });
+
+test("attributes are sent as text", async (t) => {
+  const sidecar = await Sidecar.for(t);
+  const bandit = connect(sidecar.address);
+  const context = { member: true, cart: 59.9, device: undefined };
+  for (let call = 0; call < 30; call++) {
+    await bandit.choose("personal", { fallback: "none", context });
+    await bandit.chooseTopK("personal", 1, { fallback: [], context });
+  }
+  const answers = Object.keys(context).map((by) => sidecar.inspect({ name: "personal", by }));
+  const values = (await Promise.all(answers)).map(({ segments }) => segments[0].value);
+  assert.deepEqual(values, ["true", "59.9", "(missing)"]);
+  await bandit.close();
+});

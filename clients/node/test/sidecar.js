@@ -10,6 +10,9 @@ const EXPERIMENTS = `
 [experiments.button]
 arms = ["blue", "green", "red"]
 payloads = { green = "#00875a" }
+[experiments.personal]
+arms = ["only"]
+context = ["member", "cart:number", "device"]
 [experiments.feed]
 arms = ["a", "b", "c"]
 count_when = "seen"
@@ -59,13 +62,18 @@ export class Sidecar {
     this.process.kill("SIGSTOP");
   }
 
-  async total(name, field, metric) {
+  async inspect(request) {
     const response = await fetch(`http://${this.tcpAddress}/bandit.v1.AdminService/Inspect`, {
       method: "POST",
       headers: { "content-type": "application/json", "connect-protocol-version": "1" },
-      body: JSON.stringify({ name }),
+      body: JSON.stringify(request),
     });
-    const results = (await response.json()).arms.map((arm) => (metric ? arm.metrics[metric] : arm));
+    return response.json();
+  }
+
+  async total(name, field, metric) {
+    const { arms } = await this.inspect({ name });
+    const results = arms.map((arm) => (metric ? arm.metrics[metric] : arm));
     return results.reduce((sum, result) => sum + Number(result[field]), 0);
   }
 }

@@ -14,6 +14,9 @@ EXPERIMENTS = """
 [experiments.button]
 arms = ["blue", "green", "red"]
 payloads = { green = "#00875a" }
+[experiments.personal]
+arms = ["only"]
+context = ["member", "cart:number", "device"]
 [experiments.feed]
 arms = ["a", "b", "c"]
 count_when = "seen"
@@ -50,15 +53,18 @@ class Sidecar:
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)
 
-    def total(self, experiment, field, metric=None):
+    def inspect(self, experiment, **fields):
         request = urllib.request.Request(
             f"http://{self.tcp_address}/bandit.v1.AdminService/Inspect",
-            json.dumps({"name": experiment}).encode(),
+            json.dumps({"name": experiment, **fields}).encode(),
             {"Content-Type": "application/json", "Connect-Protocol-Version": "1"},
         )
         without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with without_proxy.open(request) as response:
-            arms = json.load(response)["arms"]
+            return json.load(response)
+
+    def total(self, experiment, field, metric=None):
+        arms = self.inspect(experiment)["arms"]
         return sum(float((arm["metrics"][metric] if metric else arm)[field]) for arm in arms)
 
 

@@ -49,6 +49,15 @@ def test_it_chooses_and_reports_over_either_kind_of_address(sidecar, connect, wa
     assert sidecar.total("button", "rewardSum") == 6
 
 
+def test_attributes_are_sent_as_text(sidecar, connect, wait):
+    bandit, context = connect(sidecar.address), {"member": True, "cart": 59.9, "device": None}
+    for _ in range(30):
+        wait(bandit.choose("personal", fallback="none", context=context))
+        wait(bandit.choose_top_k("personal", 1, fallback=[], context=context))
+    values = [sidecar.inspect("personal", by=name)["segments"][0]["value"] for name in context]
+    assert values == ["true", "59.9", "(missing)"]
+
+
 def test_orders_are_reported_by_unit(sidecar, connect, wait):
     bandit = connect(sidecar.address)
     wait(bandit.choose("banner", fallback="none", unit_id=0))

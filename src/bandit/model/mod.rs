@@ -29,6 +29,8 @@ mod table;
 mod undetected;
 mod walk;
 
+use std::time::Duration;
+
 pub use counts::Counts;
 pub use effects::{AttributeEffects, Effect, Effects, Groups, Kind};
 use effects::{Exposures, Observations};
@@ -53,6 +55,9 @@ const BURSTINESS_SHOWN: f64 = 4.0;
 /// Until an arm has had an order, the logarithm of its order size has this variance, over one more
 /// than the number of arms that have had some. Beside one such arm, one deviation is a factor of 17.
 const UNKNOWN_SIZE: f64 = 16.0;
+/// A batch whose rewards are a moment late looks like a change. An arm's mean recovers as they come,
+/// but its effects would not before the next fit. So those wait until a change is this old.
+const CHANGE_SETTLES: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone)]
 pub struct Model {
@@ -269,13 +274,14 @@ fn fit_main(
     let effects = Effects::fit(&observations, |_, _| true);
     let mut exposures = Exposures::new(&observations, &effects, is_uneven);
     let (factor, course) = fit(&exposures);
-    if factor.arms.iter().all(|arm| arm.change.is_none()) {
+    // An arm that has changed may suit other visitors now, so its effects start again too.
+    let settled = trials.weights.now - CHANGE_SETTLES;
+    let restart = |arm: usize| factor.arms[arm].change.map(|it| it.at).filter(|at| *at <= settled);
+    if (0..trials.arms()).all(|arm| restart(arm).is_none()) {
         return (factor, course, Some(effects));
     }
-    // An arm that has changed may suit other visitors now, so its effects start again too.
-    let is_current = |arm: usize, bucket: usize| {
-        factor.arms[arm].change.is_none_or(|change| trials.timeline.starts[bucket] >= change.at)
-    };
+    let is_current =
+        |arm, bucket: usize| restart(arm).is_none_or(|at| trials.timeline.starts[bucket] >= at);
     let effects = Effects::fit(&observations, is_current);
     exposures.update(&Exposures::new(&observations, &effects, is_uneven), is_current);
     let (factor, course) = fit(&exposures);

@@ -3,6 +3,7 @@
 //! The server's draws have no seed, so each bound is far from what usually happens, and no arm has
 //! a lucky or an unlucky start. What those cost is measured by the simulator.
 
+mod context;
 mod screen;
 mod traffic;
 

@@ -11,7 +11,7 @@ from ._address import parse_address
 from ._async_transport import AsyncTransport
 from ._http import RequestWriter
 from ._log import warn
-from ._messages import CallError, Decision, Id, Json, choose_request, decision, text
+from ._messages import CallError, Context, Decision, Id, Json, choose_request, decision, text
 from ._outbox import EXIT_TIMEOUT, Outbox
 from ._process import PerProcess
 from ._transport import Transport
@@ -110,10 +110,11 @@ class Client(BaseClient):
         fallback: str,
         unit_id: Id | None = None,
         eligible_arms: Iterable[str] | None = None,
+        context: Context | None = None,
     ) -> Decision:
         """Picks an arm. If banditd gives none in time, for whatever reason, it is `fallback`."""
         try:
-            request = choose_request(experiment, eligible_arms, unitId=text(unit_id))
+            request = choose_request(experiment, eligible_arms, context, unitId=text(unit_id))
             return decision(self._call("Choose", request)["decision"])
         except CallError as error:
             return _fall_back(experiment, [fallback], error)[0]
@@ -125,10 +126,11 @@ class Client(BaseClient):
         *,
         fallback: Iterable[str],
         eligible_arms: Iterable[str] | None = None,
+        context: Context | None = None,
     ) -> list[Decision]:
         """Picks `k` distinct arms, best slot first, or else the first `k` of `fallback`."""
         try:
-            request = choose_request(experiment, eligible_arms, k=k)
+            request = choose_request(experiment, eligible_arms, context, k=k)
             return list(map(decision, self._call("ChooseTopK", request)["decisions"]))
         except CallError as error:
             return _fall_back(experiment, fallback, error)[:k]
@@ -164,9 +166,10 @@ class AsyncClient(BaseClient):
         fallback: str,
         unit_id: Id | None = None,
         eligible_arms: Iterable[str] | None = None,
+        context: Context | None = None,
     ) -> Decision:
         try:
-            request = choose_request(experiment, eligible_arms, unitId=text(unit_id))
+            request = choose_request(experiment, eligible_arms, context, unitId=text(unit_id))
             return decision((await self._call("Choose", request))["decision"])
         except CallError as error:
             return _fall_back(experiment, [fallback], error)[0]
@@ -178,9 +181,10 @@ class AsyncClient(BaseClient):
         *,
         fallback: Iterable[str],
         eligible_arms: Iterable[str] | None = None,
+        context: Context | None = None,
     ) -> list[Decision]:
         try:
-            request = choose_request(experiment, eligible_arms, k=k)
+            request = choose_request(experiment, eligible_arms, context, k=k)
             return list(map(decision, (await self._call("ChooseTopK", request))["decisions"]))
         except CallError as error:
             return _fall_back(experiment, fallback, error)[:k]

@@ -11,9 +11,10 @@ use crate::bandit::model::outliers::Outliers;
 use crate::bandit::model::quantity::Quantity;
 use crate::bandit::{ArmId, RewardKind, Tally};
 
-/// A category needs this many expected rare outcomes, or scores, for a group of its own.
+/// A category has a group of its own from this many trials on, or sooner if they are expected to
+/// hold so many of the rarer outcome.
+const FEWEST_TRIALS: f64 = 50.0;
 const FEWEST_OUTCOMES: f64 = 2.0;
-const FEWEST_SCORES: f64 = 10.0;
 /// A table's fit takes the square of its shorter side, so one side is at most this.
 const SHORTER_SIDE: usize = 64;
 /// With many arms an attribute has fewer groups, down to the fewest.
@@ -200,10 +201,7 @@ impl<'a, 'b> Reader<'a, 'b> {
         let arms = self.trials.arms();
         let most = if arms > SHORTER_SIDE { SHORTER_SIDE } else { usize::MAX };
         let most = most.min(MOST_CELLS / arms).max(FEWEST_GROUPS);
-        let fewest = match self.link {
-            Link::Shift => FEWEST_SCORES,
-            _ => FEWEST_OUTCOMES / self.variance,
-        };
+        let fewest = FEWEST_TRIALS.min(FEWEST_OUTCOMES / self.variance);
         Groups::new(attribute, values, fewest, most)
     }
 
