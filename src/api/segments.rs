@@ -103,6 +103,9 @@ fn segment(experiment: &Experiment, analysis: &Analysis, segment: &Segment) -> p
 fn summary(experiment: &Experiment, name: &str, breakdown: Option<&Breakdown>) -> String {
     match breakdown {
         None => format!("There are no trials with {name} yet."),
+        Some(it) if it.matters && it.segments.windows(2).all(|it| it[0].best == it[1].best) => {
+            format!("{name} matters, for values that are too rare or too many to name.")
+        }
         Some(it) if it.matters => format!("{name} matters: {}.", favourites(experiment, it)),
         Some(it) if it.may_matter => {
             format!("{name} may matter: so far {}.", favourites(experiment, it))

@@ -82,48 +82,61 @@ pub struct Segmenter<'a> {
 
 impl Segmenter<'_> {
     pub fn break_down(&self, fit: &AttributeEffects) -> Breakdown {
-        let (sizes, by_group) = (self.effects.sizes(fit, self.evidence), self.outcomes(fit));
+        let (sizes, outcomes) = (self.effects.sizes(fit, self.evidence), self.outcomes(fit));
         let segment = |(visitors, groups): (Visitors, Vec<usize>)| {
-            let estimates: Vec<_> = (0..self.overall.len())
-                .map(|arm| self.estimate(fit, &sizes, &groups, arm))
-                .collect();
-            // An audience has no say about the arms that it may not be given.
-            let is_known = |arm: &usize| {
-                fit.attribute != AttributeId::AUDIENCE || estimates[*arm].trials > 0.0
-            };
-            let merit =
-                |arm: &usize| self.experiment.settings().sign() * estimates[*arm].posterior.mean();
-            let best = self
-                .ranking
-                .contenders
-                .iter()
-                .copied()
-                .filter(is_known)
-                .max_by(|a, b| merit(a).total_cmp(&merit(b)));
-            let share = groups.iter().map(|group| fit.groups.shares[*group]).sum();
-            let mut outcomes = vec![Outcomes::default(); estimates.len()];
-            for row in groups.iter().map(|group| &by_group[*group]) {
-                outcomes.iter_mut().zip(row).for_each(|(sum, outcomes)| *sum += *outcomes);
-            }
-            Segment { visitors, share, estimates, best, outcomes }
+            self.segment(fit, visitors, &groups, &sizes, &outcomes)
         };
         let mut segments: Vec<Segment> = self.gather(fit).into_iter().map(segment).collect();
         if !fit.attribute.is_number() {
             segments.sort_by(|a, b| b.share.total_cmp(&a.share));
         }
-        let leads = || {
-            segments.iter().filter_map(|segment| Some((segment.share, self.lead(fit, segment)?)))
-        };
-        let loss: f64 = leads().map(|(share, (lead, _))| share * lead).sum();
+        // By the model's own groups, since one that has no name may have a best arm all the same.
+        let groups = (0..fit.groups.count()).filter(|_| fit.probability >= MAY_MATTER);
+        let groups = groups.map(|group| segment((Visitors::Other, vec![group])));
+        let leads: Vec<_> =
+            groups.filter_map(|it| Some((it.share, self.lead(fit, &it)?))).collect();
+        let loss: f64 = leads.iter().map(|(share, (lead, _))| share * lead).sum();
         let at_stake = self.ranking.leader.map_or(0.0, |arm| self.overall[arm].at_stake());
         Breakdown {
             attribute: fit.attribute,
             probability: fit.probability,
             level_probability: fit.level_probability,
             matters: fit.probability >= MATTERS
-                && leads().any(|(_, (lead, error))| lead > CLEAR_LEAD * error),
-            may_matter: fit.probability >= MAY_MATTER && loss > LARGEST_LOSS * at_stake,
+                && leads.iter().any(|&(_, (lead, error))| lead > CLEAR_LEAD * error),
+            may_matter: loss > LARGEST_LOSS * at_stake,
             segments,
+        }
+    }
+
+    /// `sizes` and `outcomes` are by group and then by arm.
+    fn segment(
+        &self,
+        fit: &AttributeEffects,
+        visitors: Visitors,
+        groups: &[usize],
+        sizes: &[f64],
+        outcomes: &[Vec<Outcomes>],
+    ) -> Segment {
+        let arms = 0..self.overall.len();
+        let estimates: Vec<_> =
+            arms.clone().map(|arm| self.estimate(fit, sizes, groups, arm)).collect();
+        // An audience has no say about the arms that it may not be given.
+        let is_known =
+            |arm: &usize| fit.attribute != AttributeId::AUDIENCE || estimates[*arm].trials > 0.0;
+        let merit =
+            |arm: &usize| self.experiment.settings().sign() * estimates[*arm].posterior.mean();
+        let known = self.ranking.contenders.iter().copied().filter(is_known);
+        let sum = |arm: usize| {
+            let mut sum = Outcomes::default();
+            groups.iter().for_each(|group| sum += outcomes[*group][arm]);
+            sum
+        };
+        Segment {
+            visitors,
+            share: groups.iter().map(|group| fit.groups.shares[*group]).sum(),
+            best: known.max_by(|a, b| merit(a).total_cmp(&merit(b))),
+            outcomes: arms.map(sum).collect(),
+            estimates,
         }
     }
 
@@ -189,9 +202,6 @@ impl Segmenter<'_> {
         for (group, kind) in fit.groups.kinds.iter().enumerate() {
             let visitors = match *kind {
                 Kind::Missing => Some(Visitors::Missing),
-                Kind::Category(_) if fit.attribute == AttributeId::AUDIENCE => {
-                    Some(Visitors::Other)
-                }
                 Kind::Category(code) => {
                     self.evidence.label(fit.attribute, code).map(Visitors::Category)
                 }
