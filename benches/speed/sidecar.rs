@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
@@ -29,18 +31,20 @@ pub enum Mode {
     Alone,
     /// Valkey shares the core of the load.
     Fleet,
+    /// Alone, with the event log on.
+    Logging,
 }
 
 impl Mode {
     pub fn label(self) -> &'static str {
-        if self == Self::Alone { "alone" } else { "in a fleet" }
+        if self == Self::Fleet { "in a fleet" } else { "alone" }
     }
 }
 
 pub struct Sidecar {
     pub process: Process,
     pub client: Client,
-    pub ops_port: u16,
+    ops_port: u16,
     command: Command,
     _valkey: Option<Valkey>,
     pub folder: TempDir,
@@ -52,6 +56,9 @@ impl Sidecar {
         let mut command = Command::new(OPTIONS.binaries().join("banditd"));
         command.current_dir(&folder).stderr(fs::File::create(folder.path().join("log"))?);
         command.args(["--listen", "unix:socket", "--ops-listen", &format!("127.0.0.1:{ops_port}")]);
+        if mode == Mode::Logging {
+            command.args(["--event-log", "events"]);
+        }
         let mut valkey = None;
         if mode == Mode::Fleet {
             let port = valkey.insert(Valkey::start(Core::Load, &[]).await?).port;
@@ -106,6 +113,14 @@ impl Sidecar {
         process::output(
             command.current_dir(&self.folder).env("BANDITCTL_ADDR", "unix:socket").args(arguments),
         )
+    }
+
+    pub fn metrics(&self) -> Result<String> {
+        let (mut stream, mut page) =
+            (TcpStream::connect(("127.0.0.1", self.ops_port))?, String::new());
+        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+        stream.read_to_string(&mut page)?;
+        Ok(page)
     }
 
     pub fn socket(&self) -> PathBuf {

@@ -1,8 +1,6 @@
 //! How long operators wait. Commands are timed whole, from the start of `banditctl` to its exit.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -65,10 +63,7 @@ async fn import(experiments: usize) -> Result<f64> {
 async fn scrape(experiments: usize) -> Result<f64> {
     let sidecar = with_traffic(experiments, DECISIONS).await?;
     milliseconds(async || {
-        let (mut stream, mut page) =
-            (TcpStream::connect(("127.0.0.1", sidecar.ops_port))?, String::new());
-        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
-        stream.read_to_string(&mut page)?;
+        let page = sidecar.metrics()?;
         ensure!(page.contains("experiment-0"), "the metrics name no experiment");
         Ok(())
     })

@@ -1,6 +1,7 @@
 //! [`Chooser::probability`] against the frequencies of [`Chooser::decide`].
 
 use super::*;
+use crate::bandit::context::Context;
 
 const DRAWS: usize = 20_000;
 
@@ -117,4 +118,29 @@ fn a_split_gives_units_its_weights_exactly_and_a_pin_is_certain() {
     assert_eq!(assert_true(&mut rig, request, [0; 5])[..4], [0.5, 0.25, 0.125, 0.125]);
     rig.edit(Edit::Pin("4".into()));
     assert_eq!(assert_true(&mut rig, request, [0; 5])[4], 1.0);
+}
+
+#[test]
+fn the_probability_is_true_for_each_visitors_context() {
+    let mut rig = Rig::new(5, "context = ['device']\nfloor = 0.02\nholdout = 0.1");
+    let device = |name| Context::read(&rig.experiment.settings().context, |_| Some(name), |_| ());
+    let devices = [device("phone"), device("desktop")];
+    for (context, wins) in
+        devices.into_iter().zip([[50, 200, 200, 100, 100], [50, 100, 100, 200, 199]])
+    {
+        for (arm, wins) in wins.into_iter().enumerate() {
+            rig.train(arm, wins, 1000);
+            let tally =
+                History::Rate { trials: 1000, successes: wins }.tally(RewardKind::Conversion);
+            for key in context.value_keys(rig.experiment.arms()[arm].id, 0, rig.now) {
+                rig.learner.add(CellKey::Context(key), tally.as_ref().unwrap(), rig.now);
+            }
+        }
+    }
+    let [phone, desktop] = devices.each_ref().map(|context| {
+        let some = Request { context, eligible: Some(&[0, 2, 3, 4]), ..Request::ONE };
+        assert_true(&mut rig, some, [0, 0, 0, 150, 152]);
+        assert_true(&mut rig, Request { context, ..Request::ONE }, [0; 5])
+    });
+    assert!(phone[1] > 0.3 && desktop[1] < 0.05, "{phone:?} and {desktop:?}");
 }
