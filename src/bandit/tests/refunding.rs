@@ -54,7 +54,6 @@ fn a_price_whose_refunds_come_days_later_loses_to_the_one_that_earns_more_net() 
         let mean =
             |of: &dyn Fn(&(f64, Vec<Estimate>)) -> f64| runs.iter().map(of).sum::<f64>() / 10.0;
         let (share, high) = (mean(&|run| run.0), mean(&|run| run.1[0].posterior.mean()));
-        println!("{part} {share} {high} {:?}", runs.iter().map(|it| it.0).collect::<Vec<_>>());
         // The high price has over 500 orders in a run, so its mean of ten is good to about 0.1.
         assert!(share > 0.9 && (high - 7.8).abs() < 0.4, "{share} {high}");
     }
