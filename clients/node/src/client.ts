@@ -36,6 +36,8 @@ export interface ChooseOptions {
   fallback: string;
   /** A user, say, who gets the same decision each time. */
   unitId?: Id | null;
+  /** The id that the unit had before, such as a cookie. From then on both name one unit. */
+  previousUnitId?: Id | null;
   /** Choose among these arms only. */
   eligibleArms?: readonly string[];
   context?: Context;
@@ -48,7 +50,7 @@ export interface TopKOptions {
 }
 
 export interface ReportOptions {
-  /** For revenue: an order number, say. Distinct ones add up. */
+  /** For revenue: an order number, say. Distinct ones add up, and a refund needs one. */
   eventId?: Id | null;
   /** One of the experiment's metrics, to report instead of its reward. */
   metric?: string;
@@ -59,6 +61,7 @@ export interface DecisionRequest {
   experiment: string;
   eligibleArms?: readonly string[];
   unitId?: string;
+  previousUnitId?: string;
   context?: Record<string, string>;
   k?: number;
 }
@@ -99,8 +102,9 @@ export class Client {
 
   /** Picks an arm. If banditd gives none in time, for whatever reason, it is the fallback. */
   async choose(experiment: string, options: ChooseOptions): Promise<Decision> {
-    const { fallback, unitId, eligibleArms } = options;
-    const request = { experiment, eligibleArms, context: texts(options.context), unitId: unitId?.toString() };
+    const { fallback, unitId, previousUnitId, eligibleArms } = options;
+    const unit = { unitId: unitId?.toString(), previousUnitId: previousUnitId?.toString() };
+    const request = { experiment, eligibleArms, context: texts(options.context), ...unit };
     return (await this.#decide(request, [fallback]))[0];
   }
 
@@ -108,6 +112,17 @@ export class Client {
   chooseTopK(experiment: string, k: number, options: TopKOptions): Promise<Decision[]> {
     const { fallback, eligibleArms } = options;
     return this.#decide({ experiment, eligibleArms, context: texts(options.context), k }, fallback.slice(0, k));
+  }
+
+  /** The decision that a unit was last served. `null` if it has none, or if no answer comes. */
+  async lookup(experiment: string, unitId: Id): Promise<Decision | null> {
+    try {
+      const served = await this.fetchUnit(experiment, String(unitId));
+      return served ? decision(served) : null;
+    } catch (error) {
+      this.#warn(`cannot look up a unit of "${experiment}": ${(error as Error).message}`);
+      return null;
+    }
   }
 
   /** Queues a decision's reward and returns at once. Without an id it does nothing. */
@@ -151,6 +166,11 @@ export class Client {
     return (await this.#foreground.call<{ decisions: Served[] }>("ChooseTopK", request)).decisions;
   }
 
+  protected async fetchUnit(experiment: string, unitId: string): Promise<Served | undefined> {
+    const request = { experiment, unitId };
+    return (await this.#foreground.call<{ decision?: Served }>("Lookup", request)).decision;
+  }
+
   protected queueReport(report: ReportRequest): void {
     this.#reports.put(report);
   }
@@ -164,7 +184,7 @@ export class Client {
       // To banditd an empty list means all arms, which is the opposite of what was asked.
       if (request.eligibleArms?.length === 0) throw new Error("no arm is eligible");
       const served = await this.fetchDecisions(request);
-      return served.map(({ id, arm, payload }) => ({ id, arm, payload, isFallback: false }));
+      return served.map(decision);
     } catch (error) {
       this.#warn(`using the fallback for "${request.experiment}": ${(error as Error).message}`);
       return fallback.map((arm) => ({ id: "", arm, payload: "", isFallback: true }));
@@ -172,8 +192,14 @@ export class Client {
   }
 }
 
+function decision({ id, arm, payload }: Served): Decision {
+  return { id, arm, payload, isFallback: false };
+}
+
 function reported(reward: number, { eventId, metric }: ReportOptions) {
-  return { reward: Number(reward), eventId: eventId?.toString(), metric: metric?.toString() };
+  // `Number` makes 0 of `null` and of "". As NaN, the report is refused, dropped and warned of.
+  const value = String(reward ?? "").trim() === "" ? Number.NaN : Number(reward);
+  return { reward: value, eventId: eventId?.toString(), metric: metric?.toString() };
 }
 
 function texts(context: Context | undefined): Record<string, string> | undefined {

@@ -13,7 +13,7 @@ export interface Report {
 export class FakeClient extends Client {
   readonly reports: Report[] = [];
   readonly seenIds: string[] = [];
-  readonly #served: { id: string; experiment: string; arm: string; unitId?: string }[] = [];
+  readonly #served: { id: string; experiment: string; arm: string; units: unknown[] }[] = [];
 
   /**
    * @param arms For each experiment, its arm or its arms from best to worst. The first that is
@@ -28,15 +28,20 @@ export class FakeClient extends Client {
   }
 
   protected override async fetchDecisions(request: DecisionRequest): Promise<Served[]> {
-    const { experiment, eligibleArms, unitId, k = 1 } = request;
+    const { experiment, eligibleArms, unitId, previousUnitId, k = 1 } = request;
     const arms = [this.arms[experiment] ?? []].flat();
     const ranking = arms.filter((arm) => eligibleArms?.includes(arm) ?? true);
     if (ranking.length === 0) throw new Error("the fake has no arm for it");
     return ranking.slice(0, k).map((arm) => {
       const id = `fake-${this.#served.length + 1}`;
-      this.#served.unshift({ id, experiment, arm, unitId });
+      this.#served.unshift({ id, experiment, arm, units: [unitId, previousUnitId] });
       return { id, arm, payload: this.payloads[arm] ?? "" };
     });
+  }
+
+  protected override async fetchUnit(name: string, unitId: string): Promise<Served | undefined> {
+    const served = this.#served.find((it) => it.experiment === name && it.units.includes(unitId));
+    return served && { id: served.id, arm: served.arm, payload: this.payloads[served.arm] ?? "" };
   }
 
   protected override queueSeen(decisionId: string): void {
@@ -44,10 +49,10 @@ export class FakeClient extends Client {
   }
 
   protected override queueReport(report: ReportRequest): void {
-    const served = this.#served.find(({ id, experiment, unitId }) =>
+    const served = this.#served.find(({ id, experiment, units }) =>
       "decisionId" in report
         ? id === report.decisionId
-        : experiment === report.experiment && unitId === report.unitId,
+        : experiment === report.experiment && units.includes(report.unitId),
     );
     const experiment = "experiment" in report ? report.experiment : served?.experiment;
     const { reward, eventId, metric } = report;

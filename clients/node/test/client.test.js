@@ -128,6 +128,27 @@ test("a bad report spoils no other", async (t) => {
   assert.deepEqual([await sidecar.total("button", "rewardSum"), bandit.dropped], [8, 5]);
 });
 
+test("a reward of null is dropped, and is no zero", async (t) => {
+  const bandit = connect((await Sidecar.for(t)).address);
+  const [id] = await decisionIds(bandit, 1);
+  for (const reward of [null, undefined, "", 0]) bandit.report(id, reward);
+  assert(await bandit.flush(PATIENCE));
+  assert.equal(bandit.dropped, 3);
+  assert.match(bandit.warnings[0], /has no reward/);
+});
+
+test("a login keeps the decision, and a look-up finds it", async (t) => {
+  const real = connect((await Sidecar.for(t)).address);
+  for (const bandit of [real, new FakeClient({ button: "green" })]) {
+    assert.equal(await bandit.lookup("button", "ann"), null);
+    const guest = await bandit.choose("button", { ...BLUE, unitId: 7 });
+    const member = await bandit.choose("button", { ...BLUE, unitId: "ann", previousUnitId: 7 });
+    assert.equal(member.arm, guest.arm);
+    for (const unit of ["ann", 7]) assert.deepEqual(await bandit.lookup("button", unit), member);
+    assert.equal(await bandit.lookup("missing", "ann"), null);
+  }
+});
+
 test("the queue is bounded", async (t) => {
   const bandit = connect((await Sidecar.for(t)).address);
   for (let count = 0; count < 100_005; count++) bandit.reportUnit("button", "ann", 1);

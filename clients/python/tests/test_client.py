@@ -36,6 +36,15 @@ def connect(request, wait):
         wait(client.close())
 
 
+def test_a_login_keeps_the_decision_and_a_look_up_finds_it(sidecar, connect, wait):
+    bandit = connect(sidecar.address)
+    assert wait(bandit.lookup("button", "ann")) is None
+    guest = wait(bandit.choose("button", fallback="blue", unit_id=7))
+    assert wait(bandit.choose("button", fallback="", unit_id="ann", previous_unit_id=7)) == guest
+    assert wait(bandit.lookup("button", "ann")) == guest
+    assert wait(bandit.lookup("missing", "ann")) is None
+
+
 def test_it_chooses_and_reports_over_either_kind_of_address(sidecar, connect, wait):
     for address in [sidecar.address, sidecar.tcp_address, f"http://{sidecar.tcp_address}"]:
         bandit = connect(address)
@@ -228,5 +237,7 @@ def test_a_fake_serves_what_it_is_told_and_records_reports(fake, wait):
     assert bandit.seen_ids == [ranking[0].id]
     bandit.report(ranking[0].id, 1)
     bandit.report_unit("button", "ann", 20, event_id=7)
+    login = wait(bandit.choose("button", fallback="blue", unit_id="bob", previous_unit_id=7))
+    assert [wait(bandit.lookup("button", unit)) for unit in ["bob", 7, 8]] == [login, login, None]
     assert bandit.reports == [Report("feed", "b", 1), Report("button", "green", 20, "7")]
     wait(bandit.close())

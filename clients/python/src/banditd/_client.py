@@ -109,12 +109,14 @@ class Client(BaseClient):
         *,
         fallback: str,
         unit_id: Id | None = None,
+        previous_unit_id: Id | None = None,
         eligible_arms: Iterable[str] | None = None,
         context: Context | None = None,
     ) -> Decision:
         """Picks an arm. If banditd gives none in time, for whatever reason, it is `fallback`."""
         try:
-            request = choose_request(experiment, eligible_arms, context, unitId=text(unit_id))
+            unit = {"unitId": text(unit_id), "previousUnitId": text(previous_unit_id)}
+            request = choose_request(experiment, eligible_arms, context, **unit)
             return decision(self._call("Choose", request)["decision"])
         except CallError as error:
             return _fall_back(experiment, [fallback], error)[0]
@@ -134,6 +136,14 @@ class Client(BaseClient):
             return list(map(decision, self._call("ChooseTopK", request)["decisions"]))
         except CallError as error:
             return _fall_back(experiment, fallback, error)[:k]
+
+    def lookup(self, experiment: str, unit_id: Id) -> Decision | None:
+        """The decision that a unit was last served. None if it has none, or if no answer comes."""
+        try:
+            return _found(self._call("Lookup", {"experiment": experiment, "unitId": text(unit_id)}))
+        except CallError as error:
+            warn(f"cannot look up a unit of {experiment!r}: {error}")
+            return None
 
     def flush(self, timeout: float = EXIT_TIMEOUT) -> bool:
         """Waits for the queued reports to be answered. False if some still wait after `timeout`."""
@@ -165,11 +175,13 @@ class AsyncClient(BaseClient):
         *,
         fallback: str,
         unit_id: Id | None = None,
+        previous_unit_id: Id | None = None,
         eligible_arms: Iterable[str] | None = None,
         context: Context | None = None,
     ) -> Decision:
         try:
-            request = choose_request(experiment, eligible_arms, context, unitId=text(unit_id))
+            unit = {"unitId": text(unit_id), "previousUnitId": text(previous_unit_id)}
+            request = choose_request(experiment, eligible_arms, context, **unit)
             return decision((await self._call("Choose", request))["decision"])
         except CallError as error:
             return _fall_back(experiment, [fallback], error)[0]
@@ -188,6 +200,14 @@ class AsyncClient(BaseClient):
             return list(map(decision, (await self._call("ChooseTopK", request))["decisions"]))
         except CallError as error:
             return _fall_back(experiment, fallback, error)[:k]
+
+    async def lookup(self, experiment: str, unit_id: Id) -> Decision | None:
+        try:
+            request = {"experiment": experiment, "unitId": text(unit_id)}
+            return _found(await self._call("Lookup", request))
+        except CallError as error:
+            warn(f"cannot look up a unit of {experiment!r}: {error}")
+            return None
 
     async def flush(self, timeout: float = EXIT_TIMEOUT) -> bool:
         return await asyncio.to_thread(self._flush, timeout)
@@ -212,6 +232,10 @@ class AsyncClient(BaseClient):
         if transport is None or transport.loop is not asyncio.get_running_loop():
             transport = self._async_transport = AsyncTransport(self._address, self._writer)
         return transport
+
+
+def _found(answer: Json) -> Decision | None:
+    return decision(answer["decision"]) if answer.get("decision") else None
 
 
 def _fall_back(experiment: str, arms: Iterable[str], error: CallError) -> list[Decision]:

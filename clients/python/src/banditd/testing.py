@@ -45,10 +45,12 @@ class _Fake(BaseClient):
         self.seen_ids: list[str] = []
         self._serials = count(1)
         self._by_id: dict[str, tuple[str, str]] = {}
-        self._by_unit: dict[tuple[str, str], str] = {}
+        self._by_unit: dict[tuple[str, str], Json] = {}
 
     def _answer(self, method: str, request: Json) -> Json:
         experiment = request["experiment"]
+        if method == "Lookup":
+            return self._by_unit.get((experiment, request["unitId"]), {})
         arms = self.arms.get(experiment, [])
         ranking = [arms] if isinstance(arms, str) else arms
         ranking = [arm for arm in ranking if arm in request.get("eligibleArms", ranking)]
@@ -56,8 +58,10 @@ class _Fake(BaseClient):
             raise CallError("not_found", "the fake has no arm for it")
         if method == "ChooseTopK":
             return {"decisions": [self._decide(experiment, arm) for arm in ranking[: request["k"]]]}
-        self._by_unit[experiment, request["unitId"]] = ranking[0]
-        return {"decision": self._decide(experiment, ranking[0])}
+        answer = {"decision": self._decide(experiment, ranking[0])}
+        for unit in filter(None, [request["unitId"], request["previousUnitId"]]):
+            self._by_unit[experiment, unit] = answer
+        return answer
 
     def _decide(self, experiment: str, arm: str) -> Json:
         id = f"fake-{next(self._serials)}"
@@ -72,7 +76,8 @@ class _Fake(BaseClient):
             experiment, arm = self._by_id.get(subject["decisionId"], (None, None))
         else:
             experiment = subject["experiment"]
-            arm = self._by_unit.get((subject["experiment"], subject["unitId"]))
+            answer = self._answer("Lookup", subject)
+            arm = answer["decision"]["arm"] if answer else None
         self.reports.append(Report(experiment, arm, float(reward), text(event_id), text(metric)))
 
 
