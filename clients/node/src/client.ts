@@ -111,7 +111,10 @@ export class Client {
   /** Picks `k` distinct arms, best slot first, or else the first `k` of the fallback. */
   chooseTopK(experiment: string, k: number, options: TopKOptions): Promise<Decision[]> {
     const { fallback, eligibleArms } = options;
-    return this.#decide({ experiment, eligibleArms, context: texts(options.context), k }, fallback.slice(0, k));
+    return this.#decide(
+      { experiment, eligibleArms, context: texts(options.context), k },
+      fallback.slice(0, k),
+    );
   }
 
   /** The decision that a unit was last served. `null` if it has none, or if no answer comes. */
