@@ -339,7 +339,7 @@ test("the demo shows every part of the results, and learns before one's eyes", a
   await assertAccessible(page);
   for (const [path, ...texts] of [
     ["/experiment?name=checkout-button", "Traffic over time", "demo added pink", "may lie"],
-    ["/experiment?name=homepage-hero", "Segments by", "mobile", "% best"],
+    ["/experiment?name=homepage-hero", "Segments by", "mobile", "% likely"],
     ["/experiment?name=plan-price", "in revenue"],
     ["/experiment?name=newsletter-subject", "disabled last-chance", "Breached"],
     ["/history", "pinned three-steps"],

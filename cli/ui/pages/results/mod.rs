@@ -76,7 +76,8 @@ fn verdict(answer: &InspectResponse) -> Markup {
             h2.label { (terms::VERDICT.label("Verdict")) }
             p.summary { (first) }
             p.notes { (rest) " " (verdict.notes.join(" ")) }
-            @if let Some(gain) = &answer.gain { p.gain { (gain.summary) } }
+            @for attribute in answer.attributes.iter().filter(|it| it.matters) { p.finding { (attribute.summary) } }
+            @if let Some(gain) = &answer.gain { p.finding { (gain.summary) } }
         }
     }
 }
@@ -86,7 +87,7 @@ fn totals(answer: &InspectResponse) -> Markup {
     let (decisions, rewards) =
         (sum(&|arm| arm.decisions as f64), sum(&|arm| figures::rewards(answer, arm)));
     let reward = answer.settings.as_ref().map_or("", |settings| settings.reward());
-    let leader = figures::leader(answer).filter(|arm| arm.lift.is_some());
+    let leader = figures::leader(answer);
     let rewards_note = match reward {
         "revenue" => format!("worth {} in all", amount(sum(&|arm| arm.reward_sum))),
         _ if decisions > 0.0 => format!("{} of the decisions", figures::share(rewards / decisions)),
@@ -97,9 +98,11 @@ fn totals(answer: &InspectResponse) -> Markup {
     html! {
         dl.totals {
             @if let Some(gain) = &answer.gain { (self::gain(gain, reward)) }
-            (total(terms::LIFT.label("Leader’s lift"), leader.and_then(|arm| arm.lift).map(signed_percent), &lift_note.unwrap_or_default()))
-            (total(terms::DECISIONS.label("Decisions"), Some(count(decisions)), &format!("among {arms}")))
-            (total(terms::REWARDS.label("Rewards"), Some(count(rewards)), &rewards_note))
+            @if let Some(lift) = leader.and_then(|arm| arm.lift) {
+                (total(terms::LIFT.label("Leader’s lift"), signed_percent(lift), &lift_note.unwrap_or_default()))
+            }
+            (total(terms::DECISIONS.label("Decisions"), count(decisions), &format!("among {arms}")))
+            (total(terms::REWARDS.label("Rewards"), count(rewards), &rewards_note))
         }
     }
 }
@@ -108,9 +111,9 @@ fn gain(gain: &Gain, reward: &str) -> Markup {
     let number = if matches!(reward, "conversion" | "pass-fail") { count } else { amount };
     let ends: Vec<String> = gain.interval.iter().copied().map(number).collect();
     let value = format!("{}{}", if gain.total > 0.0 { "+" } else { "" }, number(gain.total));
-    total(terms::GAIN.label("Gain"), Some(value), &format!("95%: {}", ends.join(" to ")))
+    total(terms::GAIN.label("Gain"), value, &format!("95%: {}", ends.join(" to ")))
 }
 
-fn total(label: Markup, value: Option<String>, note: &str) -> Markup {
-    html! { div { dt.label { (label) } dd.value { (parts::figure(value)) } dd.help { (note) } } }
+fn total(label: Markup, value: String, note: &str) -> Markup {
+    html! { div { dt.label { (label) } dd.value { (value) } dd.help { (note) } } }
 }

@@ -32,13 +32,14 @@ fn attribute<'a>(visit: &Visit, answer: &'a InspectResponse) -> Option<&'a str> 
 pub fn card(visit: &Visit, answer: &InspectResponse) -> Markup {
     let Some(by) = attribute(visit, answer) else { return html! {} };
     let link = |by: &str| format!("{}#segments", Link::experiment(&answer.name, "").with("by", by));
-    let said = answer.attributes.iter().filter(|it| it.matters || it.name == by);
+    let said = answer.attributes.iter().filter(|it| it.name == by);
     html! {
         section.card #segments {
             div.card-head {
                 div {
                     h2 { "Segments by " (terms::ATTRIBUTE.label("attribute")) }
                     @for attribute in said { p.help { (attribute.summary) } }
+                    @if answer.arms.len() > SHOWN_ARMS { p.help { "These are the best " (SHOWN_ARMS) " arms." } }
                 }
                 nav.switcher aria-label="Attributes" {
                     @for attribute in &answer.attributes {
@@ -67,6 +68,7 @@ fn table(answer: &InspectResponse, by: &str) -> Markup {
         table.matrix {
             thead { tr {
                 th { (by) }
+                th { "Best arm" }
                 th.number { "Visitors" }
                 @for arm in &arms {
                     th class={ "number " (charts::colour(answer, arm)) } { span.swatch {} (arm) }
@@ -76,6 +78,7 @@ fn table(answer: &InspectResponse, by: &str) -> Markup {
                 @for segment in &answer.segments {
                     tr {
                         th scope="row" { (segment.value) }
+                        (best(answer, segment))
                         td.number { (figures::share(segment.share)) }
                         @for name in &arms {
                             (cell(segment, segment.arms.iter().find(|arm| arm.name == **name), scale))
@@ -83,6 +86,18 @@ fn table(answer: &InspectResponse, by: &str) -> Markup {
                     }
                 }
             }
+        }
+    }
+}
+
+fn best(answer: &InspectResponse, segment: &Segment) -> Markup {
+    html! {
+        @match segment.arms.iter().find(|arm| segment.best.as_ref() == Some(&arm.name)) {
+            Some(arm) => td class={ "winner " (charts::colour(answer, &arm.name)) } {
+                span.swatch {} strong { (arm.name) }
+                small { (chance(arm.prob_best)) " likely" }
+            },
+            None => td { (parts::figure(None)) },
         }
     }
 }
@@ -96,7 +111,6 @@ fn cell(segment: &Segment, arm: Option<&SegmentArm>, scale: Scale) -> Markup {
     let is_best = segment.best.as_ref() == Some(&arm.name);
     html! {
         td.number.best[is_best] {
-            @if is_best { span.tag.good { (chance(arm.prob_best)) " best" } }
             strong { (scale.value(mean)) }
             small { (scale.interval(ends)) }
             small { (count(arm.decisions as f64)) " decisions" }
