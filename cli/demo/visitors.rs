@@ -46,7 +46,7 @@ fn true_rate(arm: &str, is_mobile: bool) -> f64 {
         ("$24", _) => 0.068,
         ("none", _) => 0.3,
         ("three-steps", _) => 0.38,
-        ("free-over-50", _) => 0.075,
+        ("free-over-50", _) => 0.09,
         ("free-returns", _) => 0.05,
         _ => 0.04,
     }

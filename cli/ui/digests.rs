@@ -18,8 +18,8 @@ use crate::remote::AdminClient;
 /// How long a page waits for fresh digests before it goes with what there is.
 const PATIENCE: Duration = Duration::from_millis(100);
 const WORK: Duration = Duration::from_millis(500);
-/// Even without traffic, a verdict can change as windows close.
-const LONGEST_KEPT: Duration = Duration::from_secs(60);
+/// A verdict can change without traffic. It is trusted for this long for each experiment that there is.
+const KEPT_PER_EXPERIMENT: Duration = Duration::from_millis(10);
 
 /// In the order of the list.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -109,23 +109,30 @@ impl Digests {
         digest
     }
 
-    /// Those with traffic come first, as only they are likely to need attention.
+    /// Those whose totals have moved take turns with the quiet ones, so neither kind waits for ever.
     fn stale(&self, experiments: &[ExperimentSummary]) -> Vec<ExperimentSummary> {
         let mut known = self.known.lock();
         let names: HashSet<&String> = experiments.iter().map(|it| &it.name).collect();
         known.retain(|name, _| names.contains(name));
-        let priority = |summary: &ExperimentSummary| {
-            let Some(known) = known.get(&summary.name) else {
-                return Some((summary.decisions == 0, None, Reverse(summary.decisions)));
-            };
-            let is_same = known.summary.as_ref() == Some(summary);
-            let is_fresh = is_same && known.fetched.elapsed() < LONGEST_KEPT;
-            (!is_fresh).then_some((is_same, Some(known.fetched), Reverse(0)))
-        };
-        let mut stale: Vec<_> =
-            experiments.iter().filter_map(|it| Some((priority(it)?, it))).collect();
-        stale.sort_by_key(|(priority, _)| *priority);
-        stale.into_iter().map(|(_, summary)| summary.clone()).collect()
+        let (mut moved, mut quiet) = (Vec::new(), Vec::new());
+        let kept = KEPT_PER_EXPERIMENT * experiments.len() as u32;
+        for summary in experiments {
+            let known = known.get(&summary.name);
+            let order = (known.map(|known| known.fetched), Reverse(summary.decisions));
+            if known.map_or(summary.decisions > 0, |known| known.summary.as_ref() != Some(summary))
+            {
+                moved.push((order, summary));
+            } else if known.is_none_or(|known| known.fetched.elapsed() > kept) {
+                quiet.push((order, summary));
+            }
+        }
+        let mut stale = Vec::new();
+        for mut kind in [quiet, moved] {
+            kind.sort_by_key(|(order, _)| *order);
+            stale.extend(kind.into_iter().enumerate());
+        }
+        stale.sort_by_key(|(place, _)| *place);
+        stale.into_iter().map(|(_, (_, summary))| summary.clone()).collect()
     }
 
     async fn fetch(&self, stale: Vec<ExperimentSummary>, mut client: AdminClient, until: Instant) {

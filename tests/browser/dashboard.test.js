@@ -149,6 +149,22 @@ test("a change of settings is reviewed first, and leaves a colleague's alone", a
   assert.equal((await ctl("inspect button")).half_life, null);
 });
 
+test("new weights say how many units they move, and metrics are replaced whole", async (t) => {
+  const { url, ctl } = await startDashboard(t);
+  await ctl("create ramp --arms old,new --weights 90,10 --metric a=conversion,b=revenue");
+  const page = await openPage(t, browser, url);
+  await page.goto("/experiment/settings?name=ramp");
+  await page.getByLabel("Metric", { exact: true }).fill("b=revenue, c=score");
+  await page.getByText("Advanced").click();
+  await page.getByLabel("Weights", { exact: true }).fill("60, 40");
+  await press(page, "Review the changes");
+  await see(page, /30(\.0)?% of/);
+  await press(page, "Change them");
+  await see(page, "Updated ramp");
+  const { weights, metrics } = await ctl("inspect ramp");
+  assert.deepEqual({ weights, metrics }, { weights: [60, 40], metrics: ["b=revenue", "c=score"] });
+});
+
 test("a download, a reset and a delete, after which the history stays", async (t) => {
   const { page, ctl } = await withExperiment(t);
   for (const [item, content] of [

@@ -32,7 +32,7 @@ async fn each_role_is_refused_what_it_may_not_do() {
     let snapshot = sidecar.ctl("--token-file vic export").await.ok();
     fs::write(sidecar.path("snapshot.json"), snapshot).unwrap();
     fs::write(sidecar.path("past.csv"), "arm,trials,successes\na,10,1\n").unwrap();
-    let reading = ["list", "status", "inspect e", "history e"];
+    let reading = ["list", "status", "inspect e", "history e", "lookup e ann"];
     let arms = [
         "arm add e c",
         "arm disable e c",

@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use banditd::proto::{ArmResult, InspectResponse};
 use banditd::words::{a_chance, count, plural, signed_percent};
-use console::{measure_text_width, style, truncate_str};
+use console::{measure_text_width, style};
 
-use super::figures::{self, estimate};
+use super::figures::{self, estimate, shortened};
 use super::scale::Scale;
 use crate::output::{Screen, table::Table};
 
@@ -162,15 +162,6 @@ impl Rows<'_> {
             Some(style(bar.unwrap_or_default()).cyan().to_string())
         })
     }
-}
-
-/// Keeps the end, which is where long names tend to differ.
-fn shortened(name: &str, columns: usize) -> String {
-    if measure_text_width(name) <= columns {
-        return name.into();
-    }
-    let end = name.char_indices().rev().take(columns / 4).last().map_or(0, |(at, _)| at);
-    truncate_str(name, columns, &format!("…{}", &name[end..])).into_owned()
 }
 
 fn render(columns: &[Column]) -> String {

@@ -3,6 +3,7 @@
 
 use banditd::proto::{ArmResult, InspectResponse, Verdict};
 use banditd::words::{chance, signed_percent};
+use console::{measure_text_width, truncate_str};
 
 use super::axis::Axis;
 use super::scale::Scale;
@@ -54,6 +55,15 @@ pub fn axis(arms: &[&ArmResult]) -> Axis {
 pub fn rewards(answer: &InspectResponse, arm: &ArmResult) -> f64 {
     let is_pass_fail = answer.settings.as_ref().is_some_and(|it| it.reward() == "pass-fail");
     if is_pass_fail { arm.reward_sum } else { arm.rewards as f64 }
+}
+
+/// Keeps the end, which is where long names tend to differ.
+pub fn shortened(name: &str, columns: usize) -> String {
+    if measure_text_width(name) <= columns {
+        return name.into();
+    }
+    let end = name.char_indices().rev().take(columns / 4).last().map_or(0, |(at, _)| at);
+    truncate_str(name, columns, &format!("…{}", &name[end..])).into_owned()
 }
 
 pub fn share(share: f64) -> String {

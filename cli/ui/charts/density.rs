@@ -4,7 +4,7 @@ use banditd::proto::{InspectResponse, PlotArm};
 use maud::{Markup, html};
 
 use super::{colour, percent, place, points, stretched, ticks};
-use crate::output::inspect::{Axis, Scale};
+use crate::output::inspect::{Axis, Scale, figures};
 
 /// `None` while no arm has one.
 pub fn densities(answer: &InspectResponse, arms: &[PlotArm]) -> Option<Markup> {
@@ -23,7 +23,7 @@ pub fn densities(answer: &InspectResponse, arms: &[PlotArm]) -> Option<Markup> {
     Some(html! {
         div.ridges role="img" aria-label="Each arm's posterior. The table of arms has the figures." {
             @for arm in arms.iter().filter(|arm| !arm.density.is_empty()) {
-                span class={ "name " (colour(answer, &arm.name)) } { span.swatch {} (arm.name) }
+                span class={ "name " (colour(answer, &arm.name)) } { span.swatch {} span { (figures::shortened(&arm.name, 24)) } }
                 svg class={ "ridge " (colour(answer, &arm.name)) } {
                     @for tick in &ticks {
                         @let x = percent(place(axis, *tick));

@@ -42,6 +42,17 @@ impl<'a> Timeline<'a> {
     /// Bands, one on top of the other.
     pub fn shares(&self) -> Markup {
         let periods = &self.arms[0].periods;
+        // Among thousands of arms, the best few may have little of the traffic.
+        let sum = |index| {
+            self.arms
+                .iter()
+                .filter_map(|arm| arm.periods.get::<usize>(index))
+                .map(|it| it.share)
+                .sum::<f64>()
+        };
+        let most = (0..periods.len()).map(sum).fold(0.0, f64::max);
+        let top =
+            [4, 20, 40].into_iter().find(|top| 100.0 * most <= f64::from(*top)).unwrap_or(100);
         let edge = |heights: &[f64]| -> Vec<(f64, f64)> {
             let step =
                 |(it, y): (&Period, &f64)| [it.start_ms, it.end_ms].map(|time| (self.x(time), *y));
@@ -49,15 +60,20 @@ impl<'a> Timeline<'a> {
         };
         let (mut below, mut bands, mut ends) = (vec![0.0; periods.len()], Vec::new(), Vec::new());
         for arm in self.arms {
-            let above: Vec<f64> =
-                below.iter().zip(&arm.periods).map(|(y, it)| y + it.share).collect();
+            let above: Vec<f64> = below
+                .iter()
+                .zip(&arm.periods)
+                .map(|(y, it)| y + it.share * 100.0 / f64::from(top))
+                .collect();
             bands.push(points(edge(&above).into_iter().chain(edge(&below).into_iter().rev())));
             ends.push(below.last().zip(above.last()).map(|(low, high)| (low + high) / 2.0));
             below = above;
         }
         self.draw(Chart {
             description: "Each arm's share of the traffic over time. A table follows.",
-            labels: [0, 25, 50, 75, 100].map(|it| (f64::from(it) / 100.0, format!("{it}%"))).into(),
+            labels: (0..=4)
+                .map(|step| (f64::from(step) / 4.0, format!("{}%", step * top / 4)))
+                .collect(),
             paths: html! {
                 @for (arm, band) in self.arms.iter().zip(bands) {
                     polygon class=(colour(self.answer, &arm.name)) points=(band) {}
@@ -126,7 +142,7 @@ impl<'a> Timeline<'a> {
                         @let name = &self.arms[index].name;
                         g class=(colour(self.answer, name)) {
                             circle cx="12" cy=(y(height)) r="3.5" {}
-                            text x="21" y=(y(height)) { (console::truncate_str(name, 14, "…")) }
+                            text x="21" y=(y(height)) { (figures::shortened(name, 12)) }
                         }
                     }
                 }

@@ -123,7 +123,10 @@ impl Change<'_> {
             (form::refusal(error))
             (self.visit.params.hidden())
             @if action.has_form() { (parts::differences(&preview.differences)) }
-            ul.effects { @for effect in action.effects(self.answer, arm) { li { (effect) } } }
+            ul.effects {
+                @for effect in action.effects(self.answer, arm) { li { (effect) } }
+                @if let Some(units) = &preview.reassignment { li { strong { (units.message) } } }
+            }
             @if let Some(caution) = action.caution(self.answer, arm) { (parts::callout("warn", Icon::Warning, caution)) }
             @if action.destroys_evidence() {
                 div.field {

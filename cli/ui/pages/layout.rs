@@ -43,7 +43,7 @@ impl Page {
                     script type="module" src="/app.js" {}
                 }
                 body {
-                    header.top { a.skip href="#main" { "Skip to the content" } (top(visit)) }
+                    header.top { a.skip href="#main" { "Skip to the content" } (top(visit, self.status != StatusCode::UNAUTHORIZED)) }
                     main #main data-live[self.is_live] {
                         (self.body)
                         (terms::definitions())
@@ -72,7 +72,7 @@ impl From<Page> for anyhow::Result<Reply> {
     }
 }
 
-fn top(visit: &Visit) -> Markup {
+fn top(visit: &Visit, has_sections: bool) -> Markup {
     let sections = [("/", "Experiments"), ("/history", "History"), ("/status", "Status")];
     let current = sections.iter().rfind(|(path, _)| visit.path.starts_with(path));
     let operator = visit.visitor.as_ref().and_then(|it| Some((it.name.as_ref()?, it.role)));
@@ -82,11 +82,11 @@ fn top(visit: &Visit) -> Markup {
         }
         div.bar {
             a.brand href="/" { img src="/icon.svg" alt="" width="24" height="24"; span { "banditd" } }
-            nav aria-label="Sections" {
+            @if has_sections { nav aria-label="Sections" {
                 @for section in &sections {
                     a.bar-link href=(section.0) aria-current=[(current == Some(section)).then_some("true")] { (section.1) }
                 }
-            }
+            } }
             span.pulse { "Live" }
             @if let Some((name, role)) = operator {
                 button.user type="button" popovertarget="account" aria-label={ "Account of " (name) } {
