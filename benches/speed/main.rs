@@ -70,6 +70,7 @@ async fn main() -> Result<()> {
     rows::units::targets(tables).await?;
     rows::footprint::targets(tables).await?;
     rows::peak::targets(tables).await?;
+    rows::dashboard::targets(tables).await?;
     rows::choose::growth(tables).await?;
     rows::report::growth(tables).await?;
     rows::admin::growth(tables).await

@@ -169,7 +169,7 @@ impl Action {
             |status| metrics.iter().find(|(_, it)| it.guardrail() == status).map(|it| it.0);
         match self {
             Ship | Enable if let Some(metric) = metric("breached") => Some(format!(
-                "It is proven to pass the guardrail on {metric}, which will not disable it again."
+                "It is proven to breach the guardrail on {metric}, which will not disable it again."
             )),
             Ship if verdict.arm.as_deref() != Some(arm) => {
                 Some(format!("The evidence does not call for this. {}", verdict.summary))

@@ -88,7 +88,7 @@ pub const METRIC: Term = Term {
     id: "metric",
     title: "Metrics and guardrails",
     meaning: "A metric is another measure, such as refunds. It does not steer the traffic. A \
-        guardrail is a bound on one: an arm that is proven to pass it is disabled.",
+        guardrail is a bound on one: an arm that is proven to breach it is disabled.",
 };
 
 pub const SIDE_BY_SIDE: Term = Term {

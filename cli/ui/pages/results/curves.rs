@@ -63,7 +63,7 @@ fn over_time(
             div.pair {
                 div {
                     h2 { "Traffic over time" }
-                    p.help { "Each arm’s share of the decisions. Times are in UTC." (which) }
+                    p.help { "Each arm’s share of the decisions, without pinned ones. Times are in UTC." (which) }
                     (timeline.shares())
                 }
                 div {

@@ -94,10 +94,13 @@ fn totals(answer: &InspectResponse) -> Markup {
         _ => String::new(),
     };
     let lift_note = leader.and_then(figures::lift_interval).map(|range| format!("95%: {range}"));
+    let has_holdout = answer.settings.as_ref().is_some_and(|settings| settings.holdout() > 0.0);
+    let why_no_gain = if has_holdout { "not measured yet" } else { "a holdout would measure it" };
     let arms = plural(answer.arms.len() as u64, "arm");
     html! {
         dl.totals {
             @if let Some(gain) = &answer.gain { (self::gain(gain, reward)) }
+            @else { (total(terms::GAIN.label("Gain"), "–".into(), why_no_gain)) }
             @if let Some(lift) = leader.and_then(|arm| arm.lift) {
                 (total(terms::LIFT.label("Leader’s lift"), signed_percent(lift), &lift_note.unwrap_or_default()))
             }
