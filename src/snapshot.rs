@@ -43,7 +43,8 @@ pub fn write_entry(
         evidence: record::evidence::to_wire(evidence, |id| names.get(&id).copied()),
     };
     for stored in entry.evidence.measures.iter_mut().flat_map(|it| &mut it.metrics) {
-        let metric = experiment.settings().metrics.iter().find(|metric| metric.id.0 == stored.id);
+        let metric =
+            experiment.settings().metrics.iter().find(|metric| metric.id.0.get() == stored.id);
         stored.name = metric.map(|metric| metric.name.clone()).unwrap_or_default();
     }
     json.extend(if is_first { "\n" } else { ",\n" }.bytes());

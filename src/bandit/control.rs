@@ -26,7 +26,7 @@ pub struct Strata {
     pub holdout: Option<HoldoutShare>,
     /// Set if guardrails count it.
     pub guardrail: Option<ControlShare>,
-    /// For a control: the arm that it stands in for.
+    /// For a control: the arm that it stands in for. Without `guardrail`, see [`Strata::continued`].
     pub instead_of: Option<ArmTag>,
 }
 
@@ -48,6 +48,18 @@ pub enum ControlShare {
 /// and then share their controls.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ArmTag(pub NonZeroU16);
+
+impl Strata {
+    /// For the next decision of a unit whose `arm` has been removed. Its rewards go to the same
+    /// cohort, in which it is no new trial: the holdout's units never get a second one that way.
+    pub fn continued(self, arm: ArmId) -> Strata {
+        Strata { holdout: self.holdout, guardrail: None, instead_of: Some(ArmTag::of(arm)) }
+    }
+
+    pub(super) fn is_continued(self) -> bool {
+        self.guardrail.is_none() && self.instead_of.is_some()
+    }
+}
 
 impl HoldoutShare {
     pub fn of(share: f64) -> HoldoutShare {

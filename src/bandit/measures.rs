@@ -66,7 +66,8 @@ impl Strata {
         arm: ArmId,
         at: Time,
     ) -> impl Iterator<Item = CellKey> {
-        self.cohort_key(cohort, at).into_iter().chain(self.compared_key(arm, None))
+        let cohort = self.cohort_key(cohort, at).filter(|_| !self.is_continued());
+        cohort.into_iter().chain(self.compared_key(arm, None))
     }
 
     /// Where the gain counts a decision that was made at `at`, and its reward.

@@ -1,6 +1,7 @@
 //! The measures that an experiment has beside its reward, and the bounds that are set on them.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::{fmt, str::FromStr};
 
 use clap::ValueEnum;
@@ -11,6 +12,7 @@ use super::{Invalid, RewardKind, limits, share};
 use crate::require;
 
 const OFF: &str = "off";
+const NEVER_ZERO: NonZeroU32 = NonZeroU32::new(1 << 2).expect("it is 4");
 
 /// Written `refund=conversion`.
 #[derive(Debug, Clone, PartialEq)]
@@ -20,9 +22,9 @@ pub struct Metric {
 }
 
 /// A hash of a metric's name, with its kind in the two lowest bits. So a report says how it counts,
-/// and a metric that changes its kind starts afresh. It is never 0.
+/// and a metric that changes its kind starts afresh.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct MetricId(pub u32);
+pub struct MetricId(pub NonZeroU32);
 
 /// A bound on how far an arm may move a metric from the first arm's. Written `refund<=+10%`.
 #[derive(Debug, Clone, PartialEq)]
@@ -41,11 +43,11 @@ impl MetricId {
     pub fn of(name: &str, kind: RewardKind) -> MetricId {
         let hash = SipHasher24::new().hash(name.as_bytes()) as u32;
         let kind = Self::KINDS.iter().position(|it| *it == kind).unwrap_or_default();
-        MetricId((hash | 1) << 2 | kind as u32)
+        MetricId(NEVER_ZERO | hash << 2 | kind as u32)
     }
 
     pub fn kind(self) -> RewardKind {
-        Self::KINDS[self.0 as usize & 0b11]
+        Self::KINDS[self.0.get() as usize & 0b11]
     }
 }
 

@@ -10,11 +10,9 @@ use serde_json::Value;
 
 use super::check::{self, each, unreadable};
 use super::evidence::{tally_from_wire, tally_to_wire};
-use super::measures::{breach_from_wire, breach_to_wire};
+use super::measures::{breach_from_wire, breach_to_wire, metric_id};
 use super::wire;
-use crate::bandit::{
-    Arm, ArmId, Definition, Experiment, Invalid, MetricId, Options, Settings, Source,
-};
+use crate::bandit::{Arm, ArmId, Definition, Experiment, Invalid, Options, Settings, Source};
 
 /// Settings as JSON values, by key.
 pub type SettingsJson = BTreeMap<String, Value>;
@@ -38,7 +36,11 @@ pub fn to_wire(experiment: &Experiment, newer: &SettingsJson) -> wire::Experimen
         disabled: experiment.disabled.iter().cloned().collect(),
         history: history.map(|(arm, tally)| (arm.clone(), tally_to_wire(tally))).collect(),
         breaches: breaches.map(|(arm, breach)| (arm.clone(), breach_to_wire(breach))).collect(),
-        metrics_since: experiment.metrics_since.iter().map(|(id, since)| (id.0, since.0)).collect(),
+        metrics_since: experiment
+            .metrics_since
+            .iter()
+            .map(|(id, since)| (id.0.get(), since.0))
+            .collect(),
     }
 }
 
@@ -66,7 +68,9 @@ pub fn from_wire(
         disabled: record.disabled.into_iter().collect(),
         history: each(record.history, |(arm, tally)| Ok((arm, tally_from_wire(tally)?)))?,
         breaches: each(record.breaches, |(arm, breach)| Ok((arm, breach_from_wire(breach)?)))?,
-        metrics_since: each(record.metrics_since, |(id, at)| Ok((MetricId(id), check::time(at)?)))?,
+        metrics_since: each(record.metrics_since, |(id, at)| {
+            Ok((metric_id(id)?, check::time(at)?))
+        })?,
         ..Experiment::new(&record.name, definition, check::time(record.started)?)?
     };
     Ok((experiment, newer))

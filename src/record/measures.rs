@@ -1,6 +1,6 @@
 //! The evidence of the holdout, the metrics and the guardrails, as it is stored.
 
-use std::num::{NonZeroU8, NonZeroU16};
+use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 
 use super::address::lag_from_wire;
 use super::check::{self, each, unreadable};
@@ -23,7 +23,7 @@ pub fn to_wire<'a>(
         wire::CohortEvidence { share: share.0.get().into(), is_holdout, cells }
     });
     let metrics = measures.metrics.iter().map(|(id, values)| wire::MetricEvidence {
-        id: id.0,
+        id: id.0.get(),
         name: String::new(),
         evidence: Some(evidence::to_wire(values, name_of)),
     });
@@ -49,7 +49,7 @@ pub fn from_wire(record: wire::Measures) -> Result<Measures, Invalid> {
     let metric = |wire::MetricEvidence { id, evidence, .. }| {
         let values = evidence.unwrap_or_default();
         require!(values.measures.is_none(), "a metric has no measures of its own");
-        Ok((MetricId(id), evidence::from_wire(values)?))
+        Ok((metric_id(id)?, evidence::from_wire(values)?))
     };
     let compared = |wire::ComparedEvidence { side, metric, tally }| {
         let (side, share) = side_from_wire(side.unwrap_or_default())?;
@@ -81,20 +81,20 @@ pub fn key_to_wire(key: MeasureKey) -> wire::Measure {
 }
 
 pub fn key_from_wire(record: wire::Measure) -> Result<MeasureKey, Invalid> {
-    let metric = MetricId(record.metric);
+    let metric = || metric_id(record.metric);
     Ok(match record.cell.ok_or_else(|| unreadable("an address names no cell"))? {
         Cell::Cohort(wire::Cohort { share, is_holdout, at }) => {
             MeasureKey::Cohort { share: holdout_share(share)?, is_holdout, at: check::time(at)? }
         }
         Cell::Trial(trial) => MeasureKey::Trial {
-            metric,
+            metric: metric()?,
             arm: ArmId(trial.arm),
             slot: check::slot(trial.slot)?,
             at: check::time(trial.at)?,
             magnitude: check::magnitude(trial.magnitude)?,
         },
-        Cell::PinnedArm(arm) => MeasureKey::Pinned { metric, arm: ArmId(arm) },
-        Cell::LagBin(bin) => MeasureKey::Lag { metric, bin: lag_from_wire(bin)? },
+        Cell::PinnedArm(arm) => MeasureKey::Pinned { metric: metric()?, arm: ArmId(arm) },
+        Cell::LagBin(bin) => MeasureKey::Lag { metric: metric()?, bin: lag_from_wire(bin)? },
         Cell::Side(side) => {
             let (side, share) = side_from_wire(side)?;
             MeasureKey::Compared { side, share, metric: metric_from_wire(record.metric) }
@@ -103,11 +103,15 @@ pub fn key_from_wire(record: wire::Measure) -> Result<MeasureKey, Invalid> {
 }
 
 pub fn metric_to_wire(metric: Option<MetricId>) -> u32 {
-    metric.map_or(0, |metric| metric.0)
+    metric.map_or(0, |metric| metric.0.get())
 }
 
 pub fn metric_from_wire(metric: u32) -> Option<MetricId> {
-    (metric != 0).then_some(MetricId(metric))
+    NonZeroU32::new(metric).map(MetricId)
+}
+
+pub fn metric_id(metric: u32) -> Result<MetricId, Invalid> {
+    metric_from_wire(metric).ok_or_else(|| unreadable("a metric has no id"))
 }
 
 pub fn breach_to_wire(breach: &Breach) -> wire::Breach {

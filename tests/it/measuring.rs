@@ -90,6 +90,29 @@ async fn the_gain_is_what_the_policy_earned_beyond_the_first_arm() {
 }
 
 #[tokio::test]
+async fn a_unit_stays_one_trial_of_its_cohort_when_its_arm_is_disabled_or_removed() {
+    let sidecar = Sidecar::start().await;
+    sidecar.ctl("create shop --arms old,a,b,c --reward revenue --holdout 30%").await.ok();
+    let mut truth = 0.0;
+    for (visit, edit) in
+        ["arm disable shop a", "arm remove shop b -y", "unpin shop"].iter().enumerate()
+    {
+        let requests = (0..300).map(|unit| unit_request("shop", &unit.to_string()));
+        let decisions = sidecar.choose_each(requests.collect()).await;
+        let order = |it: &Decision| {
+            let more = f64::from(it.arm != "old");
+            truth += more;
+            ReportRequest { event_id: visit.to_string(), ..report_request(&it.id, 10.0 + more) }
+        };
+        assert_eq!(sidecar.send(decisions.iter().map(order).collect()).await, [Counted; 300]);
+        sidecar.ctl(edit).await.ok();
+    }
+    let gain = sidecar.inspect("shop").await.gain.unwrap();
+    assert_eq!(gain.policy_trials + gain.holdout_trials, 300);
+    assert!((gain.total - gain.pending - truth).abs() < 1e-6, "{gain:?} is not {truth}");
+}
+
+#[tokio::test]
 async fn a_metric_counts_once_by_id_or_unit_apart_from_the_reward_and_is_exported() {
     let mut sidecar = Sidecar::start().await;
     let metrics = "--metric refund=conversion --metric spend=revenue --metric wait=score";
@@ -162,6 +185,9 @@ async fn a_guardrail_stops_the_bait_once_and_says_why() {
     let series =
         r#"banditd_guardrail_breach{experiment="news",arm="bait",guardrail="complaint<=+25%"}"#;
     assert_eq!(sidecar.metric(series).await, Some(1.0));
+    let narrow = run(sidecar.banditctl().env("COLUMNS", "40").args(["inspect", "news"])).await.ok();
+    assert_contains(&narrow, "breached");
+    assert!(narrow.lines().all(|line| line.chars().count() <= 40), "{narrow}");
 
     sidecar.ctl("arm enable news bait").await.ok();
     sidecar.restart().await;

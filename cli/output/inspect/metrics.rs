@@ -2,12 +2,14 @@
 
 use banditd::proto::{ArmResult, InspectResponse, MetricResult};
 use banditd::words::{amount, signed_percent};
-use console::style;
+use console::{measure_text_width, style};
 
+use crate::output::Screen;
 use crate::output::table::Table;
 
 /// Without `--all`: the first arm, and those with the most decisions.
 const MOST_ARMS: usize = 10;
+const HEADINGS: [&str; 5] = ["<ARM", "MEAN", "<95% INTERVAL", "SIDE BY SIDE", "<GUARDRAIL"];
 
 /// A metric as the settings declare it.
 pub struct Metric<'a> {
@@ -49,23 +51,38 @@ pub fn shown_arms(answer: &InspectResponse, all_arms: bool) -> Vec<&ArmResult> {
     arms.into_iter().map(|(_, arm)| arm).collect()
 }
 
-pub fn tables(answer: &InspectResponse, all_arms: bool) -> Vec<String> {
+pub fn tables(answer: &InspectResponse, all_arms: bool, screen: Screen) -> Vec<String> {
     let arms = shown_arms(answer, all_arms);
-    let table = |metric: &Metric| {
-        let mut headings = vec!["<ARM", "MEAN", "<95% INTERVAL"];
+    let block = |metric: &Metric| {
         let mut title = format!("{}   {}", style(metric.name).bold(), metric.kind);
         if !metric.bounds.is_empty() {
-            headings.extend(["SIDE BY SIDE", "<GUARDRAIL"]);
             title += &format!(", guardrail {}", metric.bounds);
         }
-        let mut table = Table::new(&headings);
-        for arm in &arms {
-            let result = arm.metrics.get(metric.name).cloned().unwrap_or_default();
-            table.row(row(&arm.name, metric, &result));
+        // Columns give way until the table fits.
+        let choices: &[&[usize]] = match metric.bounds.is_empty() {
+            true => &[&[0, 1, 2], &[0, 1]],
+            false => &[&[0, 1, 2, 3, 4], &[0, 1, 3, 4], &[0, 1, 4]],
+        };
+        let mut text = String::new();
+        for columns in choices {
+            text = table(&arms, metric, columns).to_string();
+            if text.lines().all(|line| measure_text_width(line) <= screen.columns) {
+                break;
+            }
         }
-        format!("{title}\n{table}")
+        screen.wrap(&title) + &text
     };
-    declared(answer).iter().map(table).collect()
+    declared(answer).iter().map(block).collect()
+}
+
+fn table(arms: &[&ArmResult], metric: &Metric, columns: &[usize]) -> Table {
+    let mut table = Table::new(&Vec::from_iter(columns.iter().map(|column| HEADINGS[*column])));
+    for arm in arms {
+        let cells =
+            row(&arm.name, metric, &arm.metrics.get(metric.name).cloned().unwrap_or_default());
+        table.row(columns.iter().map(|column| cells[*column].clone()).collect());
+    }
+    table
 }
 
 fn row(arm: &str, metric: &Metric, result: &MetricResult) -> Vec<String> {

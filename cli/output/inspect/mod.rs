@@ -43,7 +43,7 @@ impl View for Inspection {
         blocks.extend(
             self.by.iter().flat_map(|by| segments::table(answer, by, self.all_arms, screen)),
         );
-        blocks.extend(metrics::tables(answer, self.all_arms));
+        blocks.extend(metrics::tables(answer, self.all_arms, screen));
         blocks.extend(answer.settings.iter().filter_map(payloads));
         blocks.extend(answer.warnings.iter().map(|it| warning(it, screen)));
         blocks.join("\n")

@@ -136,7 +136,9 @@ fn completed(stratum: &Stratum, arrived: impl Fn(Time) -> f64, kind: RewardKind)
 impl Completed {
     fn add(&mut self, tally: &Tally, weight: f64, kind: RewardKind) {
         self.plain += tally;
-        self.trials = self.plain.trials(kind) as f64;
+        // A unit whose arm was removed can have a second reward, and is still one trial.
+        self.trials =
+            if kind.silence_is_zero() { self.plain.decisions } else { self.plain.rewards } as f64;
         self.reported = self.plain.sum.hi();
         self.sum += weight * tally.sum.hi();
         self.more_squares += (weight * weight - 1.0) * tally.squares.hi();

@@ -63,6 +63,8 @@ enum Step {
     /// Its arm is disabled or not eligible. It gets another from now on, and keeps its trial:
     /// only units that come back can move, so a new trial for those would favour some arms.
     StandIn,
+    /// Its arm is gone, and its trial with it. It stays in its cohort, if it is in one.
+    Continue,
     NewTrial,
 }
 
@@ -128,7 +130,8 @@ impl Search {
         let is_gone =
             |arm| live.position(arm).is_none() && !live.fleet_arms.is_served_elsewhere(arm, token);
         if !is_current || is_gone(token.arm) {
-            return Step::NewTrial;
+            let continues = is_current && token.strata.holdout.is_some();
+            return if continues { Step::Continue } else { Step::NewTrial };
         }
         match live.position(record.arm()) {
             Some(arm) if live.admits(&self.audience, arm) => Step::Serve(arm),
@@ -144,10 +147,15 @@ impl Search {
         let token = &held.record.token;
         let (arm, stand_in) = match self.step(&held.record) {
             Step::NewTrial => return self.propose(Some(token), None),
+            Step::Continue => {
+                let (cohort, strata) = (token.cohort, token.strata.continued(token.arm));
+                let (pick, draw) = self.draw(Some(token), self.shared.event_log.is_some());
+                return self.propose(Some(token), Some((Pick { cohort, strata, ..pick }, draw)));
+            }
             // The link may be ignored, and then this unit needs a decision of its own.
             Step::Serve(arm) if self.identity.is_guess() => {
-                return self
-                    .propose(None, Some(Pick { arm, cohort: token.cohort, strata: token.strata }));
+                let pick = Pick { arm, cohort: token.cohort, strata: token.strata };
+                return self.propose(None, Some((pick, None)));
             }
             Step::StandIn if self.identity.is_guess() => return self.propose(None, None),
             Step::Serve(arm) => (arm, None),
@@ -169,11 +177,15 @@ impl Search {
     }
 
     /// Makes a decision to take the place of `before`, and claims it.
-    fn propose(&self, before: Option<&DecisionToken>, pick: Option<Pick>) -> Candidate {
+    fn propose(
+        &self,
+        before: Option<&DecisionToken>,
+        pick: Option<(Pick, Option<Draw>)>,
+    ) -> Candidate {
         let live = &self.live;
         let replaces = live.lapsed(self.now).max(before.map_or(Time(0), |token| token.issued));
         let log = self.shared.event_log.as_ref();
-        let (pick, draw) = pick.map_or_else(|| self.draw(before, log.is_some()), |it| (it, None));
+        let (pick, draw) = pick.unwrap_or_else(|| self.draw(before, log.is_some()));
         live.note_audience(self.audience.as_deref(), &[pick]);
         if pick.cohort != Cohort::Pinned {
             live.counters.count(Row::Proposed, pick.arm);
