@@ -75,3 +75,24 @@ tests:
             exp_annotations:
               summary: a refused its experiments file
               description: The last good one is in force, but a restart would fail. See its log.
+
+  - name: an event log alerts for one dropped event, but not for one missing probability
+    interval: 1m
+    input_series:
+      - {series: 'banditd_event_log_dropped_total{instance="a"}', values: 0x8 1 1}
+      - {series: 'banditd_event_log_events_total{instance="b"}', values: 0+100x10}
+      - {series: 'banditd_event_log_missing_probabilities_total{instance="b"}', values: 0+5x10}
+      - {series: 'banditd_event_log_events_total{instance="c"}', values: 0+100x10}
+      - {series: 'banditd_event_log_missing_probabilities_total{instance="c"}', values: 0x8 1 1}
+    alert_rule_test:
+      - alertname: BanditdEventLogIncomplete
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a left events or probabilities out of its event log
+              description: Decisions and rewards still count. Check the log's disk or shipper, and the CPU.
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations:
+              summary: b left events or probabilities out of its event log
+              description: Decisions and rewards still count. Check the log's disk or shipper, and the CPU.

@@ -43,6 +43,16 @@ groups:
           summary: "{{ $labels.instance }} cannot write to its data folder"
           description: Choose goes on, but Report is UNAVAILABLE. See banditctl status.
 
+      - alert: BanditdEventLogIncomplete
+        expr: |
+          increase(banditd_event_log_dropped_total[15m]) > 0
+          or increase(banditd_event_log_missing_probabilities_total[15m])
+            > 0.01 * increase(banditd_event_log_events_total[15m])
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} left events or probabilities out of its event log"
+          description: Decisions and rewards still count. Check the log's disk or shipper, and the CPU.
+
       - alert: BanditdExperimentsFileRefused
         expr: banditd_experiments_file_stale == 1
         for: 5m
