@@ -3,6 +3,8 @@
 //! A fit reads all the evidence, so it is made now and then. In between, each tally is weighted as
 //! the last fit says and added to its arm alone.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::fit::FitInput;
@@ -19,7 +21,10 @@ pub struct Learner {
     evidence: Evidence,
     fitted: FittedModel,
     pace: Pace,
-    chooser: Chooser,
+    chooser: Arc<Chooser>,
+    /// The chooser before it, and the arms that it is further behind on. Decisions have usually let
+    /// go of it by the next refresh, which then need not copy the figures of all the arms.
+    spare: Option<(Arc<Chooser>, Vec<usize>)>,
     /// The arms that the chooser is behind on. One may be there several times.
     changed: Vec<usize>,
     watch: Option<Box<Watch>>,
@@ -30,11 +35,20 @@ impl Learner {
         let (input, arms) = (FitInput::of(experiment), experiment.arms());
         let (fitted, pace) = fit(&input, arms.len(), &mut evidence, None, now);
         let mut chooser = Chooser::new(experiment);
-        (0..arms.len()).for_each(|arm| chooser.learn(arm, &fitted));
+        chooser.learn(&(0..arms.len()).collect::<Vec<_>>(), &fitted);
         let positions = arms.iter().map(|arm| arm.id).zip(0..).collect();
         let (changed, watch) = (Vec::new(), Watch::new(experiment).map(Box::new));
-        let mut learner =
-            Learner { input, positions, evidence, fitted, pace, chooser, changed, watch };
+        let mut learner = Learner {
+            input,
+            positions,
+            evidence,
+            fitted,
+            pace,
+            chooser: chooser.into(),
+            spare: None,
+            changed,
+            watch,
+        };
         learner.judge_guardrails();
         learner
     }
@@ -45,22 +59,27 @@ impl Learner {
     }
 
     /// A chooser that has learned from all that was added.
-    pub fn refresh(&mut self, now: Time) -> &Chooser {
+    pub fn refresh(&mut self, now: Time) -> &Arc<Chooser> {
         if self.pace.is_due(self.input.settings.half_life, now) {
             let arms = self.positions.len();
             (self.fitted, self.pace) =
                 fit(&self.input, arms, &mut self.evidence, Some(&self.pace), now);
             self.changed = (0..arms).collect();
+            self.spare = None;
         }
-        for arm in self.changed.drain(..) {
-            self.chooser.learn(arm, &self.fitted);
+        if Arc::strong_count(&self.chooser) > 1 {
+            self.take_spare();
+        } else {
+            self.spare = None;
         }
+        Arc::make_mut(&mut self.chooser).learn(&self.changed, &self.fitted);
+        self.changed.clear();
         self.judge_guardrails();
         &self.chooser
     }
 
     /// The chooser as the last [`Learner::refresh`] left it.
-    pub fn chooser(&self) -> &Chooser {
+    pub fn chooser(&self) -> &Arc<Chooser> {
         &self.chooser
     }
 
@@ -77,8 +96,22 @@ impl Learner {
         self.evidence
     }
 
+    /// Decisions are reading the chooser, so the next one is made from the spare, or else from a copy.
+    fn take_spare(&mut self) {
+        let (mut next, behind) =
+            self.spare.take().unwrap_or_else(|| (self.chooser.clone(), Vec::new()));
+        Arc::make_mut(&mut next).controls.clone_from(&self.chooser.controls);
+        let current = std::mem::replace(&mut self.chooser, next);
+        if self.changed.len() < self.positions.len() {
+            self.spare = Some((current, self.changed.clone()));
+        }
+        self.changed.extend(behind);
+    }
+
     fn judge_guardrails(&mut self) {
-        if let (Some(watch), Some(controls)) = (&mut self.watch, &mut self.chooser.controls) {
+        if let Some(watch) = &mut self.watch
+            && let Some(controls) = &mut Arc::make_mut(&mut self.chooser).controls
+        {
             watch.refresh(&self.evidence.measures, |arm, is| controls.set_resolved(arm, is));
         }
     }

@@ -97,13 +97,14 @@ impl Segmenter<'_> {
             groups.filter_map(|it| Some((it.share, self.lead(fit, &it)?))).collect();
         let loss: f64 = leads.iter().map(|(share, (lead, _))| share * lead).sum();
         let at_stake = self.ranking.leader.map_or(0.0, |arm| self.overall[arm].at_stake());
+        let may_matter = loss > LARGEST_LOSS * at_stake;
+        let is_clear = leads.iter().any(|&(_, (lead, error))| lead > CLEAR_LEAD * error);
         Breakdown {
             attribute: fit.attribute,
             probability: fit.probability,
             level_probability: fit.level_probability,
-            matters: fit.probability >= MATTERS
-                && leads.iter().any(|&(_, (lead, error))| lead > CLEAR_LEAD * error),
-            may_matter: loss > LARGEST_LOSS * at_stake,
+            matters: fit.probability >= MATTERS && (may_matter || is_clear),
+            may_matter,
             segments,
         }
     }
@@ -170,7 +171,7 @@ impl Segmenter<'_> {
             if self.effects.link == Link::Shift { (size, 1.0) } else { (size - 1.0, size) };
         // The doubt about the other segments is none about this one.
         let variance =
-            overall.posterior.variance() + slope * slope * (variance - fit.arm_variances[arm]);
+            overall.posterior.variance() + slope * slope * (variance - fit.arm_variance(arm));
         let posterior = overall.posterior.like(mean + slope * change, scale * scale * variance);
         Estimate {
             posterior,

@@ -6,6 +6,7 @@ mod measuring;
 mod ordering;
 mod probability;
 mod refunding;
+mod shortlisting;
 
 use std::time::Duration;
 

@@ -83,7 +83,7 @@ impl Live {
         experiment: Arc<Experiment>,
         evidence: EvidenceId,
         serving: bool,
-        chooser: Chooser,
+        chooser: Arc<Chooser>,
         revision: Option<&Revision>,
         before: Option<&Live>,
     ) -> Live {
@@ -103,7 +103,7 @@ impl Live {
         Live {
             evidence,
             serving,
-            chooser: ArcSwap::from_pointee(chooser),
+            chooser: ArcSwap::new(chooser),
             counters: Counters::new(&experiment, counts_waiting),
             fleet_arms: FleetArms::new(&experiment, revision),
             mistaken_names: Mutex::new(mistaken),

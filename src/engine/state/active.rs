@@ -61,7 +61,7 @@ impl Active {
     }
 
     /// A chooser that has learned from all that was added.
-    pub fn chooser(&mut self, now: Time) -> Chooser {
+    pub fn chooser(&mut self, now: Time) -> Arc<Chooser> {
         if let Knowledge::Fitted(learner) = &mut self.knowledge {
             return learner.refresh(now).clone();
         }

@@ -25,7 +25,7 @@ pub fn publish(shared: &Shared, journal: &mut Journal, backend: &Backend) -> Vec
     let directory = shared.directory.load();
     for id in std::mem::take(&mut catalog.learned) {
         if let (Some(live), Some(active)) = (directory.by_id.get(&id), catalog.get_mut(id)) {
-            live.chooser.store(Arc::new(active.chooser(now)));
+            live.chooser.store(active.chooser(now));
         }
     }
     let breached =

@@ -22,6 +22,8 @@ const AUDIENCES_DIFFER: f64 = 0.8;
 const AUDIENCES_MAY_DIFFER: f64 = 0.2;
 /// That doubt is acted on in an audience whose trials give its level this precision.
 const KNOWN_AUDIENCE: f64 = 10.0;
+/// Attributes are fitted one by one, so several weak interactions pass for none. Set for coverage.
+const VARIANCE_MARGIN: f64 = 1.5;
 /// An earlier attribute whose effects are all below this explains nothing.
 const NEGLIGIBLE_EFFECT: f64 = 0.01;
 
@@ -32,7 +34,7 @@ pub struct AttributeEffects {
     /// By group and then by arm.
     pub cells: Vec<Effect>,
     /// By arm: what the cells' uncertainty adds to the variance of its mean over all visitors.
-    pub arm_variances: Vec<f64>,
+    arm_variances: Vec<f64>,
     /// That the arms compare differently from group to group.
     pub probability: f64,
     /// That the groups differ in level.
@@ -55,6 +57,20 @@ impl AttributeEffects {
     pub fn row(&self, group: usize) -> &[Effect] {
         let arms = self.arm_variances.len();
         &self.cells[group * arms..][..arms]
+    }
+
+    /// What it adds to the variance that is shown for an arm's mean over all visitors.
+    pub fn arm_variance(&self, arm: usize) -> f64 {
+        self.arm_variances[arm]
+            * if self.attribute == AttributeId::AUDIENCE { 1.0 } else { VARIANCE_MARGIN }
+    }
+
+    /// An arm's mean effect over the visitors that it has had, less that over all visitors.
+    pub(super) fn gain(&self, arm: usize) -> f64 {
+        let cells = || self.cells.iter().skip(arm).step_by(self.arm_variances.len());
+        let trials = cells().map(|cell| cell.trials).sum::<f64>().max(1e-9);
+        let shares = cells().zip(&self.groups.shares);
+        shares.map(|(cell, share)| (cell.trials / trials - share) * cell.mean).sum()
     }
 
     /// What this attribute does to each arm among the visitors of each of another's `groups`. `weight`

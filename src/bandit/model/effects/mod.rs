@@ -27,6 +27,11 @@ use super::offset::Link;
 use crate::bandit::context::{AttributeId, ContextEvidence};
 use attribute::Sweep;
 
+/// An arm that is served by several attributes gets a value that suits it badly only beside others
+/// that suit it well. So its effects seem smaller than they are, however many trials it has. The
+/// error in its mean has about this share of what its visitors gave it, less for fewer attributes.
+const SELECTION: f64 = 0.6;
+
 #[derive(Debug, Clone)]
 pub struct Effects {
     pub link: Link,
@@ -68,7 +73,10 @@ impl Effects {
     /// What the doubt about the visitors that an arm has hardly had adds to its mean's variance, on
     /// the scale of the effects.
     pub fn variance(&self, arm: usize) -> f64 {
-        self.attributes.iter().map(|it| it.arm_variances[arm]).sum()
+        let gains = || self.attributes.iter().map(|fit| fit.gain(arm).abs());
+        let (sum, squares) = (gains().sum::<f64>(), gains().map(|gain| gain * gain).sum::<f64>());
+        let selection = SELECTION * (sum - squares / sum.max(1e-300));
+        self.attributes.iter().map(|fit| fit.arm_variance(arm)).sum::<f64>() + selection * selection
     }
 
     pub fn of(&self, attribute: AttributeId) -> Option<&AttributeEffects> {
