@@ -10,6 +10,8 @@ experiments: ""
 valkey:
   # redis://HOST:PORT or rediss://HOST:PORT, without a password.
   url: ""
+  # With the name of a primary here, the url names its Sentinels: redis://A:26379,B:26379.
+  sentinel: ""
   # Releases that share decisions need the same prefix and the same secret.
   prefix: banditd
   # A Secret that holds the password, and its key.
@@ -17,6 +19,8 @@ valkey:
   passwordKey: password
   # A Secret whose ca.crt is trusted for rediss://, in place of the public authorities.
   caSecret: ""
+  # A Secret of the type kubernetes.io/tls, for a server that wants a client certificate.
+  certSecret: ""
 
 # The volume for the data folder. With Valkey it defaults to an emptyDir. Without, it is all that
 # remembers, so it must be given: `persistentVolumeClaim: {claimName: …}` for a single pod, or
@@ -24,8 +28,7 @@ valkey:
 dataVolume: {}
 
 # A Secret of your own with the keys `secret` and `admin-token`. Otherwise the chart makes one at
-# install and keeps it. Set this if you deploy with `helm template` or Argo CD: they cannot read
-# the cluster, so each render would make a new secret and void the decision ids in flight.
+# install and keeps it. `helm template` and Argo CD cannot read the cluster, so they need this.
 existingSecret: ""
 
 # gRPC is on 127.0.0.1 at this port, and at /run/banditd/banditd.sock in the volume banditd-run.
@@ -33,6 +36,14 @@ port: 50051
 # Probes and metrics. The kubelet dials the pod's address: in an IPv6 cluster use "[::]".
 opsHost: 0.0.0.0
 opsPort: 9464
+
+# For the Prometheus Operator: scrapes the pods of this namespace that have the sidecar.
+podMonitor:
+  enabled: false
+  # The labels by which your Prometheus picks its PodMonitors.
+  labels: {}
+  # Narrows it to some pods, such as {matchLabels: {app: shop}}, if two releases share a namespace.
+  selector: {}
 
 # docs/kubernetes.md gives the measurements behind these. No CPU limit: throttling would add tens
 # of milliseconds to calls that take microseconds, and one thread serves them anyway.

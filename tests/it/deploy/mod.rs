@@ -16,6 +16,7 @@ use pod::{Container, find};
 const SECRET: &str = "create secret generic shop-banditd --from-literal=admin-token=a1b2c3 \
     --from-literal=secret=0123456789abcdef0123456789abcdef --from-literal=valkey-password=d4e5f6";
 
+const OWN_SECRET: &str = "existingSecret=shop-banditd";
 const DASHBOARD: &str = "dashboard.url=https://bandit.example";
 
 /// One test, because the API server takes seconds to start.
@@ -66,13 +67,17 @@ async fn the_chart_runs_alone_and_in_a_fleet(cluster: &Cluster, valkey_port: u16
     let dashboards = [("web", "/containers/1"), ("web-banditd-dashboard", "/containers/0")];
     for (values, (workload, place)) in [alone, fleet].into_iter().zip(dashboards) {
         let chart = format!(
-            "deploy/helm/banditd --set-file experiments=e.toml --set app.image=x,{values},{DASHBOARD}"
+            "deploy/helm/banditd --set-file experiments=e.toml --set app.image=x,{values},{DASHBOARD},{OWN_SECRET}"
         );
         cluster.helm(&format!("lint --strict {chart}")).await.ok();
         let rendered = cluster.helm(&format!("template web {chart}")).await.ok();
         fs::write(cluster.path("web.yaml"), rendered).unwrap();
         let objects = accepted(cluster, "web.yaml").await;
         run_sidecar(&objects, "web", valkey_port).await;
+        let pod = &find(&objects, "Deployment", "web")["spec"]["template"]["spec"];
+        let listen =
+            format!("--listen={}", pod["containers"][0]["env"][0]["value"].as_str().unwrap());
+        assert!(listen.contains("=127.0.0.1:") && pod["initContainers"][0]["args"][0] == listen);
 
         let workload = find(&objects, "Deployment", workload);
         let selector = &find(&objects, "Service", "web-banditd-dashboard")["spec"]["selector"];
@@ -86,6 +91,12 @@ async fn the_chart_runs_alone_and_in_a_fleet(cluster: &Cluster, valkey_port: u16
 
 async fn the_chart_refuses_to_lose_data_or_show_a_password(cluster: &Cluster) {
     let template = "template web deploy/helm/banditd --set app.image=x";
+    let fleeting = cluster.helm(&format!("{template},valkey.url=redis://v")).await;
+    assert_contains(&fleeting.failed(1), "set existingSecret");
+    let template = &format!("{template},{OWN_SECRET}");
+    let too_old =
+        cluster.helm(&format!("{template},valkey.url=redis://v --kube-version 1.28.0")).await;
+    assert_contains(&too_old.failed(1), "kubeVersion");
     assert_contains(&cluster.helm(template).await.failed(1), "set valkey.url, or dataVolume");
     let exposed = cluster.helm(&format!("{template},valkey.url=redis://:pw@v")).await;
     assert_contains(&exposed.failed(1), "use valkey.passwordSecret");

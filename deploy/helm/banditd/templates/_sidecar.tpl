@@ -36,6 +36,13 @@ Two templates add the sidecar to a pod. From a chart that depends on this one:
     {{- if $valkey.url }}
     - {{ printf "--valkey=%s" $valkey.url | quote }}
     - {{ printf "--valkey-prefix=%s" (toString $valkey.prefix) | quote }}
+    {{- with $valkey.sentinel }}
+    - {{ printf "--valkey-sentinel=%s" (toString .) | quote }}
+    {{- end }}
+    {{- if $valkey.certSecret }}
+    - --valkey-cert-file=/etc/banditd/secrets/valkey-tls.crt
+    - --valkey-key-file=/etc/banditd/secrets/valkey-tls.key
+    {{- end }}
     {{- if $valkey.passwordSecret }}
     - --valkey-password-file=/etc/banditd/secrets/valkey-password
     {{- end }}
@@ -107,6 +114,11 @@ Two templates add the sidecar to a pod. From a chart that depends on this one:
       - secret:
           name: {{ quote . }}
           items: [{key: {{ quote $valkey.passwordKey }}, path: valkey-password}]
+      {{- end }}
+      {{- with $valkey.certSecret }}
+      - secret:
+          name: {{ quote . }}
+          items: [{key: tls.crt, path: valkey-tls.crt}, {key: tls.key, path: valkey-tls.key}]
       {{- end }}
       {{- with $valkey.caSecret }}
       - secret:

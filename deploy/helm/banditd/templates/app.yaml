@@ -31,7 +31,8 @@ spec:
         - name: app
           image: {{ .Values.app.image | quote }}
           env:
-            - {name: BANDIT_ADDR, value: "unix:/run/banditd/banditd.sock"}
+            # Every gRPC client can dial this as it comes. On the socket, some must be given an authority.
+            - {name: BANDIT_ADDR, value: "127.0.0.1:{{ .Values.port }}"}
           volumeMounts:
             - {name: banditd-run, mountPath: /run/banditd}
           securityContext:

@@ -1,4 +1,8 @@
 {{- if not .Values.existingSecret }}
+{{- /* Without a cluster every lookup is empty. With one, even an empty list has its kind. */}}
+{{- if not (lookup "v1" "Secret" .Release.Namespace "") }}
+{{- fail "set existingSecret to a Secret with the keys `secret` and `admin-token`: without a cluster to ask, as under helm template or Argo CD, each render would make a new secret, which the fleet would refuse" }}
+{{- end }}
 {{- $kept := (lookup "v1" "Secret" .Release.Namespace (include "banditd.name" .)).data | default dict }}
 apiVersion: v1
 kind: Secret
