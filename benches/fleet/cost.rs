@@ -1,11 +1,11 @@
 //! What a fleet costs Valkey.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rand::{RngExt, SeedableRng};
 use tokio::time::sleep;
 
-use crate::harness::{Sidecar, unit_request};
+use crate::harness::unit_request;
 use crate::{Valkey, experiments, pods, requests};
 
 const RATE: f64 = 0.03;
@@ -67,58 +67,7 @@ pub async fn idle_commands() {
     );
 }
 
-/// Twenty pods, each with the traffic of one in a fleet that makes a million decisions a second.
-pub async fn cpu() {
-    for (name, reports_every) in
-        [("each reward on its own", None), ("rewards batched each second", Some(20))]
-    {
-        let valkey = Valkey::start(&[]).await;
-        let pods = pods(20, Some(&valkey), &experiments(10, 5, "")).await;
-        let (before, began) = (usage(&valkey).await, Instant::now());
-        play(&pods, reports_every).await;
-        let (after, pod_seconds) = (usage(&valkey).await, 20.0 * began.elapsed().as_secs_f64());
-        let [cpu, bytes] = [0, 1].map(|index| (after[index] - before[index]) / pod_seconds);
-        println!(
-            "{name}: each pod takes {:.2} ms of Valkey's CPU and {:.0} kB a second",
-            cpu * 1e3,
-            bytes / 1e3
-        );
-    }
-}
-
-/// For ten seconds, a thousand decisions a second at each pod.
-async fn play(pods: &[Sidecar], reports_every: Option<usize>) {
-    let mut chance = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(1);
-    let (mut ticks, mut converted) =
-        (tokio::time::interval(Duration::from_millis(50)), vec![Vec::new(); pods.len()]);
-    for tick in 0..200 {
-        ticks.tick().await;
-        for (index, (pod, converted)) in pods.iter().zip(&mut converted).enumerate() {
-            let decisions = pod.choose_each(requests(10, 5)).await.into_iter();
-            converted
-                .extend(decisions.filter(|_| chance.random_bool(RATE)).map(|decision| decision.id));
-            match reports_every {
-                Some(every) if (tick + index) % every == 0 => {
-                    drop(pod.reward(&std::mem::take(converted)).await)
-                }
-                Some(_) => {}
-                None => {
-                    for id in converted.drain(..) {
-                        pod.report(&id, 1.0).await;
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// Seconds of CPU, and bytes sent.
-async fn usage(valkey: &Valkey) -> [f64; 2] {
-    let cpu = info(valkey, "used_cpu_sys").await + info(valkey, "used_cpu_user").await;
-    [cpu, info(valkey, "total_net_output_bytes").await]
-}
-
-async fn info(valkey: &Valkey, name: &str) -> f64 {
+pub async fn info(valkey: &Valkey, name: &str) -> f64 {
     let info = valkey.cli("INFO").await;
     info.lines()
         .find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.trim().parse().ok())

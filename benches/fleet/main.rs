@@ -9,8 +9,11 @@ mod harness;
 #[path = "../../tests/it/fleet/servers.rs"]
 mod servers;
 
+mod blocking;
 mod cost;
+mod light_pod;
 mod regret;
+mod scale;
 mod spread;
 
 use harness::Sidecar;
@@ -36,8 +39,11 @@ async fn main() {
     if wanted("commands") {
         cost::idle_commands().await;
     }
-    if wanted("cpu") {
-        cost::cpu().await;
+    if wanted("scale") {
+        scale::measure().await;
+    }
+    if wanted("blocking") {
+        blocking::measure().await;
     }
 }
 

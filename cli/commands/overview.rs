@@ -74,16 +74,28 @@ impl View for StatusResponse {
 pub fn problems(status: &StatusResponse) -> Vec<String> {
     let mut problems = Vec::new();
     if let Some(fleet) = &status.fleet {
-        let (waiting, dropped) = (plural(fleet.backlog, "event"), plural(fleet.dropped, "event"));
+        let waiting = plural(fleet.backlog, "event");
         problems.extend(
             fleet
                 .error
                 .iter()
                 .map(|error| format!("This pod cannot sync, and holds {waiting}: {error}")),
         );
-        problems.extend(
-            (fleet.dropped > 0).then(|| format!("{dropped} came too late for Valkey to count.")),
-        );
+        problems
+            .extend(fleet.warning.iter().map(|it| format!("Valkey is not set up safely: {it}.")));
+        if let dropped @ 1.. = fleet.dropped {
+            problems.push(format!(
+                "{} came too late for Valkey to count, or went missing with its data.",
+                plural(dropped, "event")
+            ));
+        }
+        if let unverified @ 1.. = fleet.unverified {
+            problems.push(format!(
+                "Valkey has lost its record of some rewards. Of the {} counted here since for earlier \
+                 decisions, any that was a retry has counted twice.",
+                plural(unverified, "reward")
+            ));
+        }
     }
     problems.extend(
         status

@@ -56,7 +56,8 @@ impl Demo {
         })?;
         let address = Address::Unix(folder.path().join("banditd.sock"));
         let (addresses, address) = (vec![address.clone()], address.to_string());
-        let config = net::Config { addresses, tokens: Tokens::read(None, None)?, tls: None };
+        let tokens = arc_swap::ArcSwap::from_pointee(Tokens::read(None, None)?).into();
+        let config = net::Config { addresses, tokens, tls: None };
         let metrics = Arc::new(Metrics::new(engine.clone()));
         let api = Api::new(engine.clone(), metrics.clone());
         let server = net::Server::start(config, api, metrics).await?;

@@ -146,7 +146,7 @@ fn summary(Summary { experiment, serving, total }: Summary) -> proto::Experiment
 }
 
 fn fleet(
-    FleetStatus { address, prefix, error, backlog, dropped, pods }: FleetStatus,
+    FleetStatus { address, prefix, error, backlog, dropped, unverified, warning, pods }: FleetStatus,
 ) -> proto::Fleet {
     let pods = pods.into_iter().map(|pod| proto::Pod {
         name: pod.name,
@@ -154,5 +154,14 @@ fn fleet(
         silent_seconds: pod.silent_for.as_secs_f64(),
         backlog: pod.backlog,
     });
-    proto::Fleet { address, prefix, error, backlog, dropped, pods: pods.collect() }
+    proto::Fleet {
+        address,
+        prefix,
+        error,
+        backlog,
+        dropped,
+        unverified,
+        warning,
+        pods: pods.collect(),
+    }
 }

@@ -18,8 +18,8 @@ const STRAGGLERS: u64 = 1000;
 
 pub fn all(reading: &Reading, analysis: &Analysis, totals: &[Tally], now: Time) -> Vec<Warning> {
     let total: Tally = totals.iter().sum();
-    if !reading.serving {
-        return vec![not_serving(&reading.experiment)];
+    if reading.is_abandoned {
+        return vec![not_serving()];
     }
     let warnings = [
         no_arms(&reading.experiment),
@@ -56,11 +56,10 @@ fn or_in_file(warning: Warning, experiment: &Experiment, edit: &str) -> Warning 
     Warning { advice, command: None, ..warning }
 }
 
-fn not_serving(experiment: &Experiment) -> Warning {
+fn not_serving() -> Warning {
     let message =
-        "The experiments file no longer has it, so it is not served. Its evidence is kept.";
-    let delete = command("delete", &[&experiment.name], "");
-    warning("not-serving", message.into(), "Put it back in the file, or drop it", delete)
+        "No pod's experiments file has it now, so it is not served. Its evidence is kept.";
+    without_command("not-serving", message.into(), "To serve it again, put it back in the file")
 }
 
 fn no_arms(experiment: &Experiment) -> Option<Warning> {

@@ -8,6 +8,7 @@ use anyhow::ensure;
 use clap::Parser;
 
 use super::logging::Logging;
+use super::rotation::{self, Rotation};
 use crate::api::Tokens;
 use crate::net::{self, Address, Tls};
 use crate::{event_log, fleet};
@@ -67,6 +68,10 @@ pub(super) struct Fleet {
     #[arg(requires = "secret_file")]
     valkey: Option<String>,
 
+    /// The name of a primary that Sentinel watches. --valkey then names the Sentinels
+    #[arg(long, env = "BANDITD_VALKEY_SENTINEL", value_name = "NAME", requires = "valkey")]
+    valkey_sentinel: Option<String>,
+
     /// Keeps this fleet's keys apart from others on the same server
     #[arg(long, env = "BANDITD_VALKEY_PREFIX", value_name = "TEXT", default_value = "banditd")]
     valkey_prefix: String,
@@ -78,6 +83,20 @@ pub(super) struct Fleet {
     /// The PEM certificates to trust for rediss:// [default: the system's]
     #[arg(long, env = "BANDITD_VALKEY_CA_FILE", value_name = "FILE", requires = "valkey")]
     valkey_ca_file: Option<PathBuf>,
+
+    /// A PEM certificate chain to show to the server
+    #[arg(long, env = "BANDITD_VALKEY_CERT_FILE", value_name = "FILE")]
+    #[arg(requires_all = ["valkey", "valkey_key_file"])]
+    valkey_cert_file: Option<PathBuf>,
+
+    /// That certificate's PEM private key
+    #[arg(
+        long,
+        env = "BANDITD_VALKEY_KEY_FILE",
+        value_name = "FILE",
+        requires = "valkey_cert_file"
+    )]
+    valkey_key_file: Option<PathBuf>,
 
     /// This process's name in `banditctl status` [default: the host name]
     #[arg(long, env = "BANDITD_POD_NAME", value_name = "NAME")]
@@ -102,7 +121,7 @@ pub(super) struct EventLog {
     event_log_unit_ids: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Protection (needed beyond loopback and Unix sockets)")]
 pub(super) struct Protection {
     /// Bearer tokens for applications, one a line
@@ -156,8 +175,12 @@ impl Fleet {
         Some(fleet::Config {
             url: self.valkey?,
             prefix: self.valkey_prefix,
-            password_file: self.valkey_password_file,
-            ca_file: self.valkey_ca_file,
+            sentinel: self.valkey_sentinel,
+            credentials: fleet::Credentials {
+                password_file: self.valkey_password_file,
+                ca_file: self.valkey_ca_file,
+                identity_files: self.valkey_cert_file.zip(self.valkey_key_file),
+            },
             pod_name: self.pod_name.unwrap_or_else(host_name),
         })
     }
@@ -204,6 +227,22 @@ impl Protection {
     pub fn tls(&self) -> anyhow::Result<Option<Tls>> {
         let files = self.tls_cert_file.as_deref().zip(self.tls_key_file.as_deref());
         files.map(|(cert, key)| Tls::read(cert, key)).transpose()
+    }
+
+    /// Keeps what `listen` was given in step with the files.
+    pub fn rotate(self, listen: &net::Config) -> std::io::Result<[Rotation; 2]> {
+        let given = |files: [&Option<PathBuf>; 2]| files.into_iter().flatten().cloned().collect();
+        let token_files = given([&self.token_file, &self.admin_token_file]);
+        let tls_files = given([&self.tls_cert_file, &self.tls_key_file]);
+        let (flags, tokens, tls) = (self.clone(), listen.tokens.clone(), listen.tls.clone());
+        let reload_tokens = move || flags.tokens().map(|new| tokens.store(new.into()));
+        let reload_tls = move || {
+            self.tls().map(|new| tls.iter().zip(new).for_each(|(it, new)| it.replace(&new)))
+        };
+        Ok([
+            rotation::watch("tokens", token_files, reload_tokens)?,
+            rotation::watch("certificate", tls_files, reload_tls)?,
+        ])
     }
 }
 

@@ -3,12 +3,14 @@
 mod flags;
 mod logging;
 mod reload;
+mod rotation;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
@@ -32,8 +34,9 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
 
     // A mistake in the flags or their files shows before the data folder is touched.
     flags.protection.check(&flags.listen)?;
-    let (tokens, tls) = (flags.protection.tokens()?, flags.protection.tls()?);
-    let listen = net::Config { addresses: flags.listen, tokens, tls };
+    let tokens = Arc::new(ArcSwap::from_pointee(flags.protection.tokens()?));
+    let listen = net::Config { addresses: flags.listen, tokens, tls: flags.protection.tls()? };
+    let _rotation = flags.protection.rotate(&listen)?;
     let (file, definitions) = flags.experiments.map(ExperimentsFile::open).transpose()?.unzip();
 
     let (engine, running) = Engine::start(engine::Config {

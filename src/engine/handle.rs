@@ -24,8 +24,8 @@ use crate::record::HistoryEntry;
 
 #[derive(Clone)]
 pub struct Engine {
-    shared: Arc<Shared>,
-    data_dir: Arc<PathBuf>,
+    pub(super) shared: Arc<Shared>,
+    pub(super) data_dir: Arc<PathBuf>,
 }
 
 /// Owns the engine's threads.

@@ -11,6 +11,8 @@
 
 mod clock;
 mod error;
+#[cfg(test)]
+mod fleet_simulation;
 mod handle;
 mod inbox;
 mod outcome;

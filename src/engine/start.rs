@@ -4,11 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::thread;
 
 use anyhow::{Context, bail, ensure};
+use rand::{RngExt, SeedableRng};
 
 use super::clock::Clock;
-use super::inbox::Inbox;
+use super::inbox::{Command, Inbox};
 use super::serving::resolver::Resolver;
 use super::serving::unit_queue::{Job, UnitQueue};
 use super::shared::Shared;
@@ -17,8 +19,9 @@ use super::writing::backend::Backend;
 use super::writing::journal::Journal;
 use super::writing::member::Member;
 use super::writing::writer::Writer;
+use crate::bandit::Generator;
 use crate::event_log::{self, EventLog};
-use crate::fleet::{self, Dialer, Replica, Valkey};
+use crate::fleet::{self, Connection, Dial, Dialer, Replica, Replicator, Valkey};
 use crate::record::{Membership, Secrets};
 use crate::units::UnitMap;
 
@@ -42,26 +45,44 @@ pub struct Parts {
 pub fn start(config: Config) -> anyhow::Result<Parts> {
     // A mistake in the flags shows before the data folder is touched.
     let dialer = config.fleet.as_ref().map(Dialer::new).transpose()?;
+    let dialer = dialer.map(|dialer| Arc::new(dialer) as Arc<dyn Dial>);
+    let (mut parts, connection) =
+        assemble(config, dialer, Generator::seed_from_u64(rand::random()))?;
+    if let Some(connection) = connection {
+        let writer = parts.shared.inbox.sender();
+        let carry = move || connection.run(|reply| drop(writer.send(Command::Valkey(reply))));
+        thread::Builder::new().name("valkey".into()).spawn(carry)?;
+    }
+    parts.writer.finish_starting().map(|()| parts)
+}
+
+/// Starts no thread and waits for nothing. The `dialer` is for `config.fleet`.
+pub(super) fn assemble(
+    config: Config,
+    dialer: Option<Arc<dyn Dial>>,
+    mut chance: Generator,
+) -> anyhow::Result<(Parts, Option<Connection>)> {
     let given_secrets = config.secret_file.as_deref().map(read_secret_file).transpose()?;
     let mut journal = Journal::open(&config.data_dir, config.file, config.clock.clone())?;
     let (inbox, receivers) = Inbox::new();
 
-    let (secrets, backend, map) = match config.fleet.zip(dialer) {
+    let (secrets, backend, map, connection) = match config.fleet.zip(dialer) {
         None => {
             let secrets = start_alone(&mut journal, given_secrets)?;
             let units = journal.local_units();
-            (secrets, Backend::Alone(units.clone()), UnitMap::Local(units))
+            (secrets, Backend::Alone(units.clone()), UnitMap::Local(units), None)
         }
         Some((fleet, dialer)) => {
             let given_secrets = given_secrets.context("--valkey needs --secret-file")?;
             let secrets = Arc::new(Secrets::parse(&given_secrets)?);
-            enrol(&mut journal, &fleet.prefix)?;
-            let member = Member::start(fleet.pod_name, &dialer, secrets.clone(), inbox.sender())?;
-            (
-                secrets,
-                Backend::Fleet(Box::new(member)),
-                UnitMap::Shared(Box::new(Valkey::new(dialer))),
-            )
+            enrol(&mut journal, &fleet.prefix, chance.random())?;
+            config.clock.run_steadily();
+            let replicator =
+                Replicator::new(fleet.pod_name, secrets.clone(), chance, journal.instant());
+            let (requests, connection) = Connection::new(Valkey::new(dialer.clone()));
+            let member = Member::new(replicator, requests, dialer.address().to_owned());
+            let map = UnitMap::Shared(Box::new(Valkey::new(dialer)));
+            (secrets, Backend::Fleet(Box::new(member)), map, Some(connection))
         }
     };
     if !secrets.adopt(&journal.state().keyring) {
@@ -83,8 +104,9 @@ pub fn start(config: Config) -> anyhow::Result<Parts> {
         units,
         stats: Default::default(),
     });
-    let writer = Writer::start(shared.clone(), receivers, journal, backend)?;
-    Ok(Parts { resolver: Resolver { shared: shared.clone(), map }, shared, writer, unit_jobs })
+    let writer = Writer::new(shared.clone(), receivers, journal, backend);
+    let resolver = Resolver { shared: shared.clone(), map };
+    Ok((Parts { resolver, shared, writer, unit_jobs }, connection))
 }
 
 fn read_secret_file(path: &Path) -> anyhow::Result<String> {
@@ -109,17 +131,13 @@ fn start_alone(journal: &mut Journal, given: Option<String>) -> anyhow::Result<A
 }
 
 /// Makes sure that a lone pod's evidence and a fleet's never mix.
-fn enrol(journal: &mut Journal, prefix: &str) -> anyhow::Result<()> {
+fn enrol(journal: &mut Journal, prefix: &str, pod: u64) -> anyhow::Result<()> {
     let folder = journal.folder().display();
     match journal.outbox().membership.prefix.as_str() {
         known if known == prefix => Ok(()),
         "" if journal.state().catalog.is_blank() => {
             let prefix = prefix.to_owned();
-            Ok(journal.enrol(Membership {
-                pod: rand::random(),
-                prefix,
-                ..Membership::default()
-            })?)
+            Ok(journal.enrol(Membership { pod, prefix, ..Membership::default() })?)
         }
         "" => bail!(
             "the data folder {folder} holds experiments from its time alone, which the fleet does \

@@ -64,6 +64,10 @@ pub struct FleetStats {
     pub synced: Instant,
     pub backlog: u64,
     pub dropped: u64,
+    /// Rewards that were counted though Valkey could not rule out that they were retries.
+    pub unverified: u64,
+    /// The same at every pod of a fleet, once it has joined.
+    pub id: Option<u64>,
 }
 
 #[derive(Default)]

@@ -24,6 +24,8 @@ pub struct Summary {
 pub struct Reading {
     pub experiment: Arc<Experiment>,
     pub serving: bool,
+    /// Whether it is known that no live pod serves it.
+    pub is_abandoned: bool,
     pub evidence: Evidence,
     /// A few of the names that calls to this pod got wrong, each with its notice.
     pub mistaken_names: Vec<(Notice, String)>,
@@ -45,5 +47,8 @@ pub struct FleetStatus {
     pub error: Option<String>,
     pub backlog: u64,
     pub dropped: u64,
+    pub unverified: u64,
+    /// What is wrong with the server, though it works for now.
+    pub warning: Option<String>,
     pub pods: Vec<PodStatus>,
 }

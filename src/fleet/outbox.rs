@@ -8,7 +8,6 @@ use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::protocol::LONGEST_OUTAGE;
 use crate::bandit::{Tally, Time};
 use crate::record::{
     Acknowledgement, Address, Batch, Change, Claim, Delta, Events, Membership, Position, Report,
@@ -19,9 +18,10 @@ use crate::record::{
 pub(super) const BATCH_EVENTS: usize = 2_000;
 const KEEP_ACKNOWLEDGED: Duration = Duration::from_mins(10);
 const MOST_ACKNOWLEDGED_EVENTS: usize = 250_000;
-/// Valkey forgets a pod that has been away for [`LONGEST_OUTAGE`], and would take its old batches
-/// as new. So well before that, nothing is concluded from the lack of an acknowledgement.
-const TRUST_ACKNOWLEDGEMENTS: Duration = Duration::from_secs(LONGEST_OUTAGE.as_secs() / 2);
+/// The log forgets a pod that has sent nothing for a while.
+/// So well before that, nothing is concluded from the lack of an acknowledgement.
+const TRUST_ACKNOWLEDGEMENTS: Duration =
+    Duration::from_secs(Acknowledgement::KEPT_FOR.as_secs() / 2);
 
 /// A lone pod's stays empty.
 #[derive(Default)]
@@ -52,6 +52,13 @@ impl Outbox {
     /// The last of this pod's batches that its copy of the log holds.
     pub fn acknowledgement(&self) -> Acknowledgement {
         self.position.acknowledgements.get(&self.membership.pod).copied().unwrap_or_default()
+    }
+
+    /// Whether this pod is the one to do what any might. That is the first that has lately sent a batch.
+    pub fn is_first_pod(&self) -> bool {
+        let lately = self.position.time - KEEP_ACKNOWLEDGED;
+        let first = self.position.acknowledgements.iter().find(|(_, last)| last.time >= lately);
+        first.is_none_or(|(pod, _)| *pod == self.membership.pod)
     }
 
     /// The reports and claims that Valkey lacks, if it has the batches up to `sent`.
@@ -88,15 +95,26 @@ impl Outbox {
         self.acknowledged.range(old..).map(|(_, batch)| batch).chain(self.pending.range(new..))
     }
 
-    /// How many batches Valkey has lost that cannot be sent again, if it has those up to `sent`.
-    /// `before` is the acknowledgement that the pod had before it started over.
-    pub fn lost_batches(&self, before: Acknowledgement, sent: u64) -> u64 {
-        if before.time + TRUST_ACKNOWLEDGEMENTS < self.position.time {
-            return 0;
-        }
-        let kept = sent.max(self.acknowledgement().batch);
-        let next = self.batches_after(kept).next().map_or(u64::MAX, |batch| batch.number);
-        before.batch.min(next - 1).saturating_sub(kept)
+    /// Whether some batch up to this one has yet to come back in the log.
+    pub fn awaits(&self, batch: u64) -> bool {
+        self.pending.front().is_some_and(|first| first.number <= batch)
+    }
+
+    /// After starting over: how many batches the pod had read `before` that the log now lacks, and
+    /// that it cannot send again itself. Valkey has the pod's own up to `sent`.
+    pub fn lost_batches(&self, before: &Position, sent: u64) -> u64 {
+        let long_ago = self.position.time - TRUST_ACKNOWLEDGEMENTS;
+        let recent = before.acknowledgements.iter().filter(|(_, last)| last.time >= long_ago);
+        let lost = recent.map(|(pod, last)| {
+            let logged = self.position.acknowledgements.get(pod).map_or(0, |it| it.batch);
+            if *pod != self.membership.pod {
+                return last.batch.saturating_sub(logged);
+            }
+            let kept = sent.max(logged);
+            let next = self.batches_after(kept).next().map_or(u64::MAX, |batch| batch.number);
+            last.batch.min(next - 1).saturating_sub(kept)
+        });
+        lost.sum()
     }
 
     /// What the pod's evidence holds beyond the fleet's log.
@@ -158,10 +176,8 @@ impl Outbox {
         self.advance(position);
     }
 
-    /// Drops the acknowledgements of pods that are gone, and keeps the counts of a long outage few.
+    /// Keeps the counts of a long outage few.
     pub fn collect_garbage(&mut self, now: Time) {
-        let long_ago = self.position.time - LONGEST_OUTAGE;
-        self.position.acknowledgements.retain(|_, last| last.time >= long_ago);
         let counts = std::mem::take(&mut self.counts).into_iter().collect();
         self.queue(&Events { counts, ..Events::default() }, now);
     }

@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use super::outbox::Outbox;
+use super::protocol::Caller;
+use crate::bandit::Time;
 use crate::record::{Keyring, Membership};
 use crate::store::Spool;
 
@@ -27,4 +29,16 @@ pub trait Replica {
 
     /// Where a spool goes that is too long for memory.
     fn folder(&self) -> &Path;
+
+    fn now(&self) -> Time;
+
+    /// Compares the pod's clock with Valkey's. Returns true if that has set it back a long way.
+    fn check_clock(&mut self, valkey: Time, is_vouched_for: bool) -> bool;
+
+    fn caller(&self) -> Caller {
+        let (Membership { pod, founded, .. }, position) =
+            (&self.outbox().membership, self.outbox().position());
+        let (cursor, time) = (position.cursor, position.time);
+        Caller { pod: *pod, founded: founded.unwrap_or(0), cursor, time, clock: self.now() }
+    }
 }

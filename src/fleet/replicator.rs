@@ -6,20 +6,27 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use rand::RngExt;
 
+use super::diagnosis::Misconfigured;
 use super::exchange::{EditState, Exchange, Ticket};
 use super::handshake::{Handshake, Step, WrongSecret};
 use super::outbox::Outbox;
-use super::protocol::{PodStatus, Reply, Request, Verdict};
+use super::protocol::{Damaged, FileSummary, PodStatus, Renamed, Reply, Request, Verdict};
 use super::replica::Replica;
 use super::session::Session;
+use crate::bandit::{ExperimentId, Generation, Generator};
 use crate::record::{ReportId, Secrets};
 use crate::store::Spool;
 
-/// The pause before joining again doubles from the first to the second. The script waits for
-/// longer than that when it needs to hear from every pod.
-const RETRY_AFTER: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(600)];
+/// The pause before joining again doubles from the first to the second. With the time that a call
+/// may take, that is less than a restore waits to hear from every pod.
+const RETRY_AFTER: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(800)];
+/// Its limit while the fault is one that a person must mend.
+const RETRY_MISCONFIGURED_AFTER: Duration = Duration::from_secs(3);
+/// A pod that has been silent for longer may have stopped.
+const LIVE_WITHIN: Duration = Duration::from_secs(15);
 
 pub struct Replicator {
     name: String,
@@ -31,6 +38,7 @@ pub struct Replicator {
     /// From the first failure until Valkey takes events again.
     outage: Option<anyhow::Error>,
     retry_after: Duration,
+    jitter: Generator,
     synced: Instant,
     back_at: Option<Instant>,
 }
@@ -55,7 +63,7 @@ pub enum Progress {
 }
 
 impl Replicator {
-    pub fn new(name: String, secrets: Arc<Secrets>, now: Instant) -> Replicator {
+    pub fn new(name: String, secrets: Arc<Secrets>, jitter: Generator, now: Instant) -> Replicator {
         Replicator {
             name,
             phase: Phase::Offline { retry_at: now },
@@ -65,6 +73,7 @@ impl Replicator {
             is_stopping: false,
             outage: None,
             retry_after: RETRY_AFTER[0],
+            jitter,
             synced: now,
             back_at: None,
         }
@@ -75,6 +84,7 @@ impl Replicator {
         if self.is_awaiting_reply {
             return None;
         }
+        self.handshake.poll(now);
         let request = match &mut self.phase {
             Phase::Offline { retry_at } if now >= *retry_at => {
                 self.phase = Phase::Joining(None);
@@ -84,7 +94,7 @@ impl Replicator {
             Phase::Joining(request) => request.take(),
             Phase::Joined(session) => {
                 session.next_request(&mut self.exchange, replica, now).unwrap_or_else(|error| {
-                    self.fail(error, replica.outbox(), now);
+                    self.fail(error, now);
                     None
                 })
             }
@@ -101,7 +111,7 @@ impl Replicator {
     ) {
         self.is_awaiting_reply = false;
         if let Err(error) = reply.and_then(|reply| self.advance(reply, replica, now)) {
-            self.fail(error, replica.outbox(), now);
+            self.fail(error, now);
         }
     }
 
@@ -206,6 +216,38 @@ impl Replicator {
         &self.exchange.pods
     }
 
+    /// Of those, the live ones whose experiments file has this experiment, with its hash there.
+    pub fn pods_serving(&self, id: ExperimentId) -> impl Iterator<Item = (&PodStatus, u64)> {
+        let live = self.pods().iter().filter(|pod| pod.silent_for < LIVE_WITHIN);
+        live.filter_map(move |pod| Some((pod, pod.file.iter().find(|(it, _)| *it == id)?.1)))
+    }
+
+    /// Has Valkey free the units of a deleted experiment: those from before the `next` generation.
+    pub fn free_units(&mut self, experiment: ExperimentId, next: Generation) {
+        self.exchange.deleted.push((experiment, next));
+    }
+
+    /// Tells the fleet what this pod's experiments file defines.
+    pub fn set_file(&mut self, file: FileSummary) {
+        (self.exchange.file, self.exchange.is_file_new) = (file, true);
+    }
+
+    /// Valkey has all that any pod took in before this time, and the slowest pod was so far behind
+    /// when this one last asked.
+    pub fn all_delivered(&self) -> Option<(Instant, Duration)> {
+        let (heard, behind) = self.exchange.slowest?;
+        Some((heard.checked_sub(behind)?, behind))
+    }
+
+    pub fn unverified(&self) -> u64 {
+        self.exchange.unverified
+    }
+
+    /// What is wrong with the server, though it works for now.
+    pub fn warning(&self) -> Option<String> {
+        self.exchange.warning.clone()
+    }
+
     fn progress(&self, is_done: bool, is_busy: bool) -> Progress {
         if is_done {
             Progress::Done
@@ -231,15 +273,31 @@ impl Replicator {
             }
             (_, reply) => match self.handshake.on_reply(reply, replica, now)? {
                 Step::Send(request) => self.phase = Phase::Joining(Some(request)),
-                Step::Joined { founded, sent } => {
-                    let membership = &replica.outbox().membership;
-                    let mut session = Session::new(&self.name, founded, membership, now);
-                    session.agree_on(sent, &mut self.exchange, replica);
+                Step::Joined { founded, sent, keyring } => {
+                    if let Some(renamed) = self.handshake.take_renamed() {
+                        self.rename(renamed, replica);
+                    }
+                    let exchange = &mut self.exchange;
+                    exchange.keyring = keyring.or(exchange.keyring.take());
+                    let session = Session::new(&self.name, (founded, sent), exchange, replica, now);
                     self.phase = Phase::Joined(Box::new(session));
                 }
             },
         }
         Ok(())
+    }
+
+    /// A unit whose id the pod no longer has, as after a restart, may now count a second time.
+    fn rename(&mut self, renamed: Vec<Renamed>, replica: &mut impl Replica) {
+        replica.seal();
+        let (known, outbox) =
+            (HashSet::from_iter(renamed.iter().map(|it| it.wrong)), replica.outbox());
+        let claims = outbox.batches_after(0).flat_map(|batch| &batch.events.claims);
+        let units = claims.filter(|claim| claim.counts).map(|claim| claim.unit);
+        let units =
+            units.chain(outbox.deferred.iter().filter(|it| it.shown.is_none()).map(|it| it.unit));
+        self.exchange.unverified += units.filter(|unit| !known.contains(unit)).count() as u64;
+        self.exchange.renamed.extend(renamed);
     }
 
     fn succeed(&mut self, now: Instant) {
@@ -250,7 +308,7 @@ impl Replicator {
         }
     }
 
-    fn fail(&mut self, error: anyhow::Error, outbox: &Outbox, now: Instant) {
+    fn fail(&mut self, error: anyhow::Error, now: Instant) {
         let cause = format!("{error:#}");
         if self.outage().is_none_or(|before| before != cause) {
             tracing::warn!(error = cause, "Valkey cannot be used; reports are queued on disk");
@@ -258,12 +316,17 @@ impl Replicator {
         if matches!(self.exchange.edit, EditState::Queued(..) | EditState::Uploading) {
             self.exchange.edit = EditState::Done(Err(cause));
         }
+        if let Some(damaged) = error.downcast_ref::<Damaged>() {
+            self.handshake.note_damage(damaged);
+        }
+        let limit =
+            if error.is::<Misconfigured>() { RETRY_MISCONFIGURED_AFTER } else { RETRY_AFTER[1] };
         self.outage = Some(error);
         self.exchange.pods.clear();
-        // Each pod waits its own part of the pause, so that they do not all come back at once.
-        let jitter = 0.5 + (outbox.membership.pod % 1024) as f64 / 2048.0;
-        let retry_at = now + self.retry_after.mul_f64(jitter);
-        self.retry_after = RETRY_AFTER[1].min(2 * self.retry_after);
+        // Each pod waits a random part of the pause, so that they do not all come back at once.
+        let retry_at =
+            now + self.retry_after.min(limit).mul_f64(self.jitter.random_range(0.25..1.0));
+        self.retry_after = limit.min(2 * self.retry_after);
         self.phase = if self.is_stopping { Phase::Stopped } else { Phase::Offline { retry_at } };
     }
 }

@@ -4,10 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::entry::hash_of;
-use super::protocol::{Joined, Mode, Purpose, Reply, Request, Synced, Verdict};
+use rand::SeedableRng;
+
+use super::entry::{hash_of, write_sums};
+use super::protocol::{
+    Heard, Joined, Mode, Purpose, Reply, Request, StoredKeyring, Synced, Verdict,
+};
 use super::{Outbox, Progress, Replica, Replicator};
-use crate::bandit::{RewardKind, Time};
+use crate::bandit::{Generator, RewardKind, Time};
 use crate::record::{
     Acknowledgement, Change, Cursor, DecisionToken, Events, Keyring, Membership, Position, Report,
     Secrets,
@@ -49,6 +53,14 @@ impl Replica for Outbox {
     fn folder(&self) -> &Path {
         Path::new("no spool of these tests is long enough for a file")
     }
+
+    fn now(&self) -> Time {
+        Time(0)
+    }
+
+    fn check_clock(&mut self, _: Time, _: bool) -> bool {
+        false
+    }
 }
 
 fn position_after(mut changes: Spool) -> Position {
@@ -70,13 +82,18 @@ fn spool(changes: &[Change]) -> Spool {
 /// The entry after `cursor`, as the script would write it, with this pod's batches up to `batch`.
 fn entry(cursor: Cursor, batch: u8, time: Duration) -> Vec<u8> {
     let numbers = [cursor.hash as f64, time.as_millis() as f64].map(f64::to_le_bytes);
-    let hashed = [numbers.as_flattened(), b"s\x02aa\x01", &[b'0' + batch]].concat();
+    let body = write_sums(&Position::default(), &[(POD, batch.into())].into(), &[]);
+    let hashed = [numbers.as_flattened(), b"s", &body].concat();
     [&(hash_of(&hashed) as f64).to_le_bytes()[..], &hashed].concat()
 }
 
 fn synced(sent: u64, verdicts: &[Verdict], entries: &[Vec<u8>]) -> Reply {
     let (verdicts, entries) = (verdicts.to_vec(), entries.to_vec());
-    Reply::Synced(Synced { sent, verdicts, entries, is_whole: true, compacts: false })
+    Reply::Synced(Synced { sent, verdicts, entries, is_whole: true, ..Synced::default() })
+}
+
+fn base_at(cursor: Cursor, parts: u64) -> Reply {
+    Reply::Base { position: Position { cursor, ..Position::default() }, parts, version: 1 }
 }
 
 struct Pod {
@@ -92,11 +109,19 @@ impl Pod {
             (Secrets::parse("a secret that is long enough").unwrap(), Instant::now());
         let mut outbox = Outbox::default();
         outbox.membership = Membership { pod: POD, prefix: "p".into(), ..Membership::default() };
-        let mut pod =
-            Pod { replicator: Replicator::new("pod".into(), Arc::new(secrets), now), outbox, now };
+        let mut pod = Pod {
+            replicator: Replicator::new(
+                "pod".into(),
+                Arc::new(secrets),
+                Generator::seed_from_u64(1),
+                now,
+            ),
+            outbox,
+            now,
+        };
         pod.join(0);
         pod.start_over_from_nothing(0);
-        pod.heartbeat();
+        pod.catch_up(0);
         pod.exchange(synced(0, &[], &[]));
         pod
     }
@@ -121,7 +146,7 @@ impl Pod {
     }
 
     fn join(&mut self, sent: u64) {
-        self.exchange(Reply::Keyring(Keyring::default()));
+        self.exchange(Reply::Keyring(StoredKeyring::default()));
         self.exchange(Reply::Joined(Joined::Yes { founded: FOUNDED, sent }));
     }
 
@@ -134,15 +159,22 @@ impl Pod {
     }
 
     fn heartbeat(&mut self) {
-        let request = self.exchange(Reply::Heartbeat { has_more_to_free: false, pods: Vec::new() });
+        let request = self.exchange(Reply::Heard(Heard::default()));
         assert!(matches!(request, Request::Heartbeat { .. }));
     }
 
+    /// A session begins with a heartbeat, and a sync that sends nothing.
+    fn catch_up(&mut self, sent: u64) {
+        self.heartbeat();
+        self.first_sync(sent);
+    }
+
+    fn first_sync(&mut self, sent: u64) {
+        assert_eq!(sync_of(self.exchange(synced(sent, &[], &[]))), (Mode::Fresh, Vec::new()));
+    }
+
     fn start_over_from_nothing(&mut self, sent: u64) {
-        assert!(matches!(
-            self.exchange(Reply::Base { cursor: BEGINNING, parts: 0 }),
-            Request::Base(_)
-        ));
+        assert!(matches!(self.exchange(base_at(BEGINNING, 0)), Request::Base(_)));
         assert_eq!(sync_of(self.exchange(synced(sent, &[], &[]))), (Mode::Read, Vec::new()));
     }
 
@@ -200,8 +232,8 @@ fn after_a_lost_reply_a_batch_is_sent_again_only_if_valkey_lacks_it() {
         pod.fail();
         assert_eq!(pod.replicator.delivery(1), Progress::Outage);
         pod.join(sent);
-        pod.heartbeat();
         assert!(!pod.replicator.is_online());
+        pod.catch_up(sent);
         assert_eq!(sync_of(pod.exchange(synced(1, &[], &[]))).1, resent);
         assert!(pod.replicator.is_online());
     }
@@ -217,6 +249,7 @@ fn a_stale_server_is_sent_what_the_pod_still_has_and_the_rest_is_counted_as_drop
     pod.exchange(Reply::Lost);
     pod.start_over_from_nothing(0);
     assert_eq!(pod.replicator.dropped(), 1);
+    pod.first_sync(0);
     assert_eq!(sync_of(pod.poll().unwrap()).1, [2]);
 }
 
@@ -228,9 +261,10 @@ fn a_pod_that_valkey_has_forgotten_in_a_long_outage_repeats_nothing_and_drops_no
     pod.exchange(Reply::Lost);
     let (cursor, time) = (Cursor { entry: 9, hash: 9 }, Time(0) + Duration::from_hours(7));
     let mut base = spool(&[Change::Position(Position { cursor, time, ..Position::default() })]);
-    pod.exchange(Reply::Base { cursor, parts: 1 });
+    pod.exchange(base_at(cursor, 1));
     pod.exchange(Reply::Part(base.part(0, 1000).unwrap().0));
     pod.exchange(synced(0, &[], &[]));
+    pod.first_sync(0);
     assert_eq!((sync_of(pod.poll().unwrap()).1, pod.replicator.dropped()), (Vec::new(), 0));
 }
 
@@ -240,9 +274,9 @@ fn the_newest_copy_restores_an_empty_server_and_marks_its_rewards_before_it_send
     pod.report_and_read_back(Duration::ZERO);
     pod.report();
     pod.fail();
-    pod.exchange(Reply::Keyring(Keyring::default()));
+    pod.exchange(Reply::Keyring(StoredKeyring::default()));
     pod.exchange(Reply::Joined(Joined::Restore));
-    let Request::Commit { purpose: Purpose::Restore, last_part, .. } =
+    let Request::Commit { purpose: Purpose::Restore(_), last_part, .. } =
         pod.exchange(Reply::Committed(true))
     else {
         panic!("it did not restore");
@@ -255,9 +289,9 @@ fn the_newest_copy_restores_an_empty_server_and_marks_its_rewards_before_it_send
     );
 
     pod.join(0);
-    pod.heartbeat();
+    pod.catch_up(0);
     assert_eq!(sync_of(pod.exchange(synced(1, &[], &[]))), (Mode::Mark, vec![1]));
-    assert_eq!(sync_of(pod.poll().unwrap()), (Mode::Usual, vec![2]));
+    assert_eq!(sync_of(pod.poll().unwrap()), (Mode::Fresh, vec![2]));
 }
 
 #[test]
@@ -297,13 +331,16 @@ fn an_entry_with_any_bit_flipped_is_not_believed() {
 }
 
 #[test]
-fn the_pauses_between_attempts_grow_to_a_limit() {
+fn the_pauses_between_attempts_are_random_and_grow_to_a_limit() {
     let mut pod = Pod::new();
     pod.report();
-    let pauses = [(); 6].map(|()| {
+    let pauses = [(); 30].map(|()| {
         let before = pod.now;
         pod.fail();
         pod.now - before
     });
-    assert!(pauses.is_sorted() && pauses[0] * 4 < pauses[5] && pauses[4] == pauses[5]);
+    let (shortest, longest) =
+        (pauses[3..].iter().min().unwrap(), pauses[3..].iter().max().unwrap());
+    assert!(pauses[0] * 2 < *shortest && *shortest * 2 < *longest);
+    assert!(*longest + super::client::TIMEOUT < super::protocol::GATHER_FOR);
 }

@@ -7,7 +7,8 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::entry::{Content, Entry};
-use super::protocol::{Caller, Purpose, Request, Source};
+use super::protocol::{Caller, Damaged, Purpose, Request, Source};
+use crate::bandit::Time;
 use crate::record::{Change, Cursor, Position};
 use crate::store::{Spool, SpoolWriter};
 
@@ -28,14 +29,14 @@ impl Upload {
     }
 
     pub fn next_request(&mut self) -> io::Result<Request> {
-        let (Upload { purpose, caller, .. }, index) = (&*self, self.parts_sent);
-        let (purpose, caller) = (*purpose, *caller);
+        let (caller, index) = (self.caller, self.parts_sent);
         let (part, is_last) = self.changes.part(index, PART_BYTES)?;
         self.parts_sent += 1;
         if !is_last {
             return Ok(Request::Upload { pod: caller.pod, index, part });
         }
         let bytes = index * PART_BYTES + part.len() as u64;
+        let purpose = self.purpose.clone();
         Ok(Request::Commit { caller, purpose, parts: index, last_part: part, bytes })
     }
 }
@@ -46,6 +47,9 @@ pub struct Download {
     pub starts_over: bool,
     /// How far they reach.
     pub cursor: Cursor,
+    pub time: Time,
+    /// Whether it took all of the entries that it was last given.
+    pub has_all: bool,
     changes: SpoolWriter,
     awaited: Option<Parts>,
 }
@@ -61,15 +65,21 @@ struct Parts {
 }
 
 impl Download {
-    pub fn after(cursor: Cursor, folder: &Path) -> Download {
-        Download { starts_over: false, cursor, changes: SpoolWriter::new(folder), awaited: None }
+    pub fn after(&Position { cursor, time, .. }: &Position, folder: &Path) -> Download {
+        let changes = SpoolWriter::new(folder);
+        Download { starts_over: false, cursor, time, has_all: true, changes, awaited: None }
     }
 
     /// `parts` is 0 in a fleet that has no base snapshot yet.
-    pub fn from_base(cursor: Cursor, parts: u64, folder: &Path) -> io::Result<Download> {
-        let mut download = Download { starts_over: true, ..Download::after(cursor, folder) };
-        download.changes.push(&Change::Position(Position { cursor, ..Position::default() }))?;
-        let source = Source::Base { entry: cursor.entry };
+    pub fn from_base(
+        position: Position,
+        parts: u64,
+        version: u64,
+        folder: &Path,
+    ) -> io::Result<Download> {
+        let mut download = Download { starts_over: true, ..Download::after(&position, folder) };
+        download.changes.push(&Change::Position(position))?;
+        let source = Source::Base { version };
         download.awaited = (parts > 0).then(|| Parts::new(source, parts, None, folder));
         Ok(download)
     }
@@ -89,12 +99,13 @@ impl Download {
 
     /// Stops at an edit whose other parts must be fetched first.
     pub fn add_entries(&mut self, entries: &[Vec<u8>], folder: &Path) -> anyhow::Result<()> {
+        self.has_all = true;
         for bytes in entries {
             let Entry { position, content } = Entry::read(self.cursor, bytes)?;
-            self.cursor = position.cursor;
+            (self.cursor, self.time) = (position.cursor, position.time);
             match content {
-                Content::Deltas(deltas) => {
-                    self.changes.push(&Change::Deltas(deltas))?;
+                Content::Sums(sums) => {
+                    self.changes.push(&Change::Sums(sums))?;
                     self.changes.push(&Change::Position(position))?;
                 }
                 Content::Edit { parts, last_part } => {
@@ -105,6 +116,7 @@ impl Download {
                 }
             }
             if self.awaited.is_some() {
+                self.has_all = false;
                 break;
             }
         }
@@ -125,7 +137,9 @@ impl Download {
             Source::Base { .. } => "its base snapshot",
             Source::Edit { .. } => "an edit in its log",
         };
-        self.changes.append(&mut parts.bytes).with_context(|| format!("{name} cannot be read"))?;
+        let appended = self.changes.append(&mut parts.bytes);
+        appended
+            .map_err(|it| if it.is::<io::Error>() { it } else { Damaged(name.into()).into() })?;
         Ok(position.into_iter().try_for_each(|it| self.changes.push(&Change::Position(it)))?)
     }
 }

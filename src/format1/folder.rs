@@ -249,6 +249,7 @@ impl Translator<'_> {
             cursor: Cursor { entry: page, hash: 0 },
             time: Time(0),
             acknowledgements: acknowledgements.collect(),
+            steps: Vec::new(),
         }))
     }
 

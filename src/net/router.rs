@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use hyper::body::Incoming;
 use hyper::{Request, Response};
@@ -25,7 +26,7 @@ const ADMIN_STALL_TIMEOUT: Duration = Duration::from_secs(120);
 pub struct Router {
     pub api: Api,
     pub standard: grpc::StandardServices,
-    pub tokens: Tokens,
+    pub tokens: Arc<ArcSwap<Tokens>>,
     pub metrics: Arc<Metrics>,
     pub application_budget: Arc<Budget>,
     pub admin_budget: Arc<Budget>,
@@ -35,7 +36,7 @@ pub struct Router {
 impl Router {
     pub fn new(
         api: Api,
-        tokens: Tokens,
+        tokens: Arc<ArcSwap<Tokens>>,
         metrics: Arc<Metrics>,
         draining: CancellationToken,
     ) -> anyhow::Result<Router> {

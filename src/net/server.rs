@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use arc_swap::ArcSwap;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -30,7 +31,7 @@ const NARROW_STREAMS: u32 = 8;
 
 pub struct Config {
     pub addresses: Vec<Address>,
-    pub tokens: Tokens,
+    pub tokens: Arc<ArcSwap<Tokens>>,
     /// For the TCP addresses.
     pub tls: Option<Tls>,
 }

@@ -156,9 +156,9 @@ impl Session {
         let authorization = request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes);
         let caller = match service {
             Service::Bandit => {
-                self.router.tokens.check_application(authorization, request.uri().path())?
+                self.router.tokens.load().check_application(authorization, request.uri().path())?
             }
-            Service::Admin => self.router.tokens.check_admin(authorization)?,
+            Service::Admin => self.router.tokens.load().check_admin(authorization)?,
         };
         if let Protocol::Grpc = protocol {
             return Ok(caller);

@@ -157,7 +157,12 @@ impl Page<'_> {
         self.one("fleet_connected", "1 while Valkey answers", gauge(fleet.connected))?;
         self.one("sync_lag_seconds", "Time since the last exchange with Valkey", lag)?;
         self.one("backlog", "Reports waiting for Valkey", gauge(fleet.backlog as f64))?;
-        self.one("backlog_dropped", "Reports too old to send", counter(fleet.dropped))
+        let help = "Reports too old to send, and batches of events that Valkey has lost";
+        self.one("backlog_dropped", help, counter(fleet.dropped))?;
+        let help = "Rewards counted though Valkey could not rule out that they were retries";
+        self.one("rewards_unverified", help, counter(fleet.unverified))?;
+        let id = fleet.id.map(|id| ([("fleet", format!("{id:x}"))], gauge(true)));
+        self.family("fleet_member", "1 for the fleet that this pod has joined", id.into_iter())
     }
 
     fn one(&mut self, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {

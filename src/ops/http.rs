@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context;
-use http::header::{CONTENT_TYPE, HeaderValue};
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -28,6 +28,7 @@ const CONNECTIONS: usize = 64;
 const DEADLINE: Duration = Duration::from_secs(10);
 const REQUEST_BYTES: usize = 16 << 10;
 const TEXT: &str = "text/plain; charset=utf-8";
+const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Stops serving when dropped.
@@ -103,9 +104,12 @@ impl Pages {
             }
             "/healthz" | "/readyz" => page(StatusCode::OK, TEXT, "ok\n"),
             "/metrics" => {
+                let accepted = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok());
+                let is_openmetrics = accepted.is_some_and(|types| types.contains("openmetrics"));
+                let format = if is_openmetrics { OPENMETRICS } else { PROMETHEUS };
                 let metrics = self.metrics.clone().lock_owned().await;
-                match tokio::task::spawn_blocking(move || metrics.render()).await {
-                    Ok(Ok(text)) => page(StatusCode::OK, OPENMETRICS, text),
+                match tokio::task::spawn_blocking(move || metrics.render(is_openmetrics)).await {
+                    Ok(Ok(text)) => page(StatusCode::OK, format, text),
                     _ => page(StatusCode::INTERNAL_SERVER_ERROR, TEXT, "cannot render metrics\n"),
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use prometheus_client::encoding::text;
+use prometheus_client::encoding::{prometheus_text, text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -64,9 +64,10 @@ impl Metrics {
         self.file_stale.get() == 1
     }
 
-    pub(super) fn render(&self) -> Result<String, fmt::Error> {
+    pub(super) fn render(&self, is_openmetrics: bool) -> Result<String, fmt::Error> {
         let mut page = String::new();
-        text::encode(&mut page, &self.registry)?;
+        let encode = if is_openmetrics { text::encode } else { prometheus_text::encode };
+        encode(&mut page, &self.registry)?;
         Ok(page)
     }
 }

@@ -44,12 +44,6 @@ impl Address {
         self.to_wire().encode_to_vec()
     }
 
-    /// As [`Address::to_bytes`], after one byte for its length, and without an allocation.
-    pub fn write_with_length(&self, out: &mut Vec<u8>) {
-        // An address is far below 128 bytes, so protobuf's own prefix is that one byte.
-        self.to_wire().encode_length_delimited(out).expect("a Vec takes any write");
-    }
-
     /// `None` for the address of a newer release: one with any field that this release lacks.
     pub fn from_bytes(bytes: &[u8]) -> Option<Address> {
         let record = wire::Address::decode(bytes).ok()?;

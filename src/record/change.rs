@@ -17,9 +17,10 @@ use super::fleet::{Membership, Override, Position};
 use super::history::HistoryEntry;
 use super::revision::Patch;
 use super::secrets::Keyring;
+use super::sums::read_deltas;
 use super::unit_report::UnitReport;
 use super::wire::{self, record::Kind};
-use crate::bandit::{Arm, Evidence, ExperimentId, Invalid, Tally, Time};
+use crate::bandit::{Arm, ArmId, Evidence, ExperimentId, Invalid, MetricId, Tally, Time};
 
 /// With the longest payloads, these make a record of 1 MiB.
 const ARMS_PER_RECORD: usize = 250;
@@ -37,7 +38,11 @@ pub enum Change {
     Evidence(EvidenceId, Box<Evidence>),
     /// Adds the fleet's traffic to the evidence. Each address is in its stored form.
     Deltas(Vec<(Vec<u8>, Tally)>),
-    /// Frees what has expired.
+    /// Likewise, in the compact form that an entry of the log has them in.
+    Sums(Vec<u8>),
+    /// It is an edit, so that every pod of a fleet frees the same.
+    Free(Lapsed),
+    /// Frees what else has expired.
     CollectGarbage,
     Keyring(Keyring),
     /// Restores a part of the dedup set.
@@ -58,6 +63,14 @@ pub enum Change {
     Overrides(Vec<Override>),
     /// A record from a newer release. This one hands it on unread.
     Newer(Vec<u8>),
+}
+
+/// Removed arms and metrics that no report can name any more. Only the arms' totals are to stay.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Lapsed {
+    pub evidence: EvidenceId,
+    pub arms: Vec<ArmId>,
+    pub metrics: Vec<MetricId>,
 }
 
 /// Which decisions have been reported, out of a run of one issuer's serial numbers.
@@ -113,6 +126,14 @@ impl Change {
                 Kind::Deltas(wire::Deltas { deltas: deltas.iter().map(delta).collect() })
             }
             Change::History(entry) => Kind::HistoryEntry(entry.to_wire()),
+            Change::Sums(sums) => Kind::Sums(sums.clone()),
+            Change::Free(Lapsed { evidence: id, arms, metrics }) => Kind::Free(wire::Lapsed {
+                experiment: id.experiment.0,
+                generation: id.generation.0,
+                reward: reward_to_wire(id.reward),
+                arms: arms.iter().map(|arm| arm.0).collect(),
+                metrics: metrics.iter().map(|metric| metric.0).collect(),
+            }),
             Change::CollectGarbage => Kind::CollectGarbage(wire::Empty {}),
             Change::Keyring(keyring) => Kind::Keyring(keyring.to_wire()),
             Change::DedupChunk(chunk) => Kind::DedupChunk(chunk.to_wire()),
@@ -171,6 +192,15 @@ fn decode(record: Vec<u8>, arms: &mut Vec<Arm>) -> Result<Option<Change>, Invali
             Ok((delta.address, tally_from_wire(delta.tally.unwrap_or_default())?))
         })?),
         Kind::HistoryEntry(entry) => Change::History(HistoryEntry::from_wire(entry)?.into()),
+        Kind::Sums(sums) => {
+            read_deltas(&sums, |_, _| {}).map_err(unreadable)?;
+            Change::Sums(sums)
+        }
+        Kind::Free(it) => Change::Free(Lapsed {
+            evidence: EvidenceId::from_wire(it.experiment, it.generation, it.reward)?,
+            arms: it.arms.into_iter().map(ArmId).collect(),
+            metrics: it.metrics.into_iter().map(MetricId).collect(),
+        }),
         Kind::CollectGarbage(_) => Change::CollectGarbage,
         Kind::Keyring(keyring) => Change::Keyring(Keyring::from_wire(keyring)?),
         Kind::DedupChunk(chunk) => Change::DedupChunk(DedupChunk::from_wire(chunk)?),

@@ -1,6 +1,7 @@
 //! What a pod stores about its place in a fleet.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::wire;
 use crate::bandit::{Edit, ExperimentId, Time};
@@ -29,10 +30,13 @@ pub struct Cursor {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Position {
     pub cursor: Cursor,
-    /// When the entry was written, on Valkey's clock.
+    /// When the entry was written, by both Valkey's clock and a pod's. It never falls.
     pub time: Time,
     /// For each pod, the last of its batches that the copy holds.
     pub acknowledgements: BTreeMap<u64, Acknowledgement>,
+    /// For an entry: what it adds to the acknowledgements before it, in the order of their pods. A
+    /// positive step is the next pod's new batches, and a negative one passes over so many pods.
+    pub steps: Vec<i64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -63,11 +67,39 @@ impl Membership {
     }
 }
 
+impl Acknowledgement {
+    /// After the pod's last batch, by the log's own time.
+    pub const KEPT_FOR: Duration = Duration::from_hours(6);
+}
+
 impl Position {
     /// Takes the next entry's cursor and time, and adds its acknowledgements.
     pub fn advance(&mut self, next: Position) {
         (self.cursor, self.time) = (next.cursor, next.time);
+        let mut known = self.acknowledgements.values_mut();
+        for step in next.steps {
+            if step < 0 {
+                known.nth(step.unsigned_abs() as usize - 1);
+            } else if let Some(last) = known.next() {
+                *last = Acknowledgement { batch: last.batch + step as u64, time: next.time };
+            }
+        }
         self.acknowledgements.extend(next.acknowledgements);
+        self.acknowledgements.retain(|_, last| last.time + Acknowledgement::KEPT_FOR >= next.time);
+    }
+
+    /// The steps that raise the acknowledgements to these pods' last `batches`.
+    pub fn steps_to(&self, batches: &BTreeMap<u64, u64>) -> Vec<i64> {
+        let mut steps = Vec::new();
+        for (pod, last) in &self.acknowledgements {
+            match (batches.get(pod), steps.last_mut()) {
+                (Some(batch), _) => steps.push((batch - last.batch) as i64),
+                (None, Some(step @ ..0)) => *step -= 1,
+                (None, _) => steps.push(-1),
+            }
+        }
+        steps.pop_if(|step| *step < 0);
+        steps
     }
 
     pub(super) fn to_wire(&self) -> wire::Position {
@@ -78,6 +110,7 @@ impl Position {
             entry: self.cursor.entry,
             hash: self.cursor.hash,
             time: self.time.0,
+            steps: self.steps.clone(),
             acknowledgements: acknowledgements.collect(),
         }
     }
@@ -90,6 +123,7 @@ impl Position {
         Position {
             cursor: Cursor { entry: record.entry, hash: record.hash },
             time: Time(record.time),
+            steps: record.steps,
             acknowledgements: acknowledgements.collect(),
         }
     }

@@ -80,6 +80,10 @@ impl Patch {
         ExperimentId(self.record.id)
     }
 
+    pub fn generation(&self) -> Generation {
+        Generation(self.record.generation)
+    }
+
     pub fn apply(self, before: Option<&Revision>) -> Result<Revision, Invalid> {
         let (id, Patch { record, mut arms }) = (self.id(), self);
         if record.keeps_arms {

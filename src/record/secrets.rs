@@ -11,6 +11,7 @@ use siphasher::sip128::SipHasher24;
 use subtle::ConstantTimeEq;
 
 use super::check::{self, unreadable};
+use super::guesses::Guesses;
 use super::token::{DecisionToken, UnitKey};
 use super::unit::SealedSeed;
 use super::{owner, sealed, wire};
@@ -34,6 +35,7 @@ pub struct Secrets {
     secrets: Vec<Secret>,
     /// Outlives the secret that it came from, so that units survive a rotation.
     unit_key: ArcSwap<[u8; 32]>,
+    pub guesses: Guesses,
 }
 
 struct Secret {
@@ -66,7 +68,7 @@ impl Secrets {
             pad: derive("banditd 1 unit key wrapping", line),
         });
         let unit_key = ArcSwap::from_pointee(derive("banditd 1 unit key", first));
-        Ok(Secrets { secrets: secrets.collect(), unit_key })
+        Ok(Secrets { secrets: secrets.collect(), unit_key, guesses: Guesses::default() })
     }
 
     pub fn sign(&self, token: &DecisionToken) -> String {
@@ -107,7 +109,9 @@ impl Secrets {
             .update(&experiment.0.to_le_bytes())
             .update(&scope.to_le_bytes())
             .update(unit.as_bytes());
-        UnitKey::from_hash(hasher.finalize())
+        let key = UnitKey::from_hash(hasher.finalize());
+        self.guesses.note(key, experiment, scope, unit);
+        key
     }
 
     /// Encrypts the seed of a unit, or decrypts it.
@@ -121,6 +125,11 @@ impl Secrets {
     pub fn keyring(&self) -> Keyring {
         let key = self.unit_key.load();
         Keyring(self.secrets.iter().map(|secret| (secret.fingerprint, secret.wrap(&key))).collect())
+    }
+
+    pub fn can_adopt(&self, keyring: &Keyring) -> bool {
+        keyring.0.is_empty()
+            || self.secrets.iter().any(|it| keyring.0.contains_key(&it.fingerprint))
     }
 
     /// Takes the unit key from `keyring`. False if it is wrapped under none of our secrets.

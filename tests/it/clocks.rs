@@ -25,9 +25,8 @@ impl Pod {
         let fleet = valkey.map(|valkey| fleet::Config {
             url: valkey.url(),
             prefix: "banditd".into(),
-            password_file: None,
-            ca_file: None,
             pod_name: "pod".into(),
+            ..Default::default()
         });
         let (data_dir, secret_file) = (folder.join("data"), Some(folder.join("secret")));
         let config = Config {

@@ -78,8 +78,20 @@ async fn prometheus_reads_the_page_whatever_the_names() {
     let series = r#"banditd_rewards_total{experiment="a\"} 1 \\ 한"}"#;
     eventually(series, async || sidecar.metric(series).await == Some(1.0)).await;
 
+    fs::write(sidecar.path("plain"), sidecar.metrics().await).unwrap();
+    run(Command::new("sh")
+        .args(["-c", "promtool check metrics < plain"])
+        .current_dir(sidecar.path("")))
+    .await
+    .ok();
+
     // promtool's OpenMetrics parser is behind its importer, which wants a time on each sample.
-    let page = sidecar.metrics().await;
+    let (accept, url) =
+        ("Accept: application/openmetrics-text", format!("{}/metrics", sidecar.ops_address));
+    let page =
+        run(Command::new("curl").args(["--silent", "--noproxy", "*", "--header", accept, &url]))
+            .await
+            .ok();
     let timed = page
         .lines()
         .map(|line| format!("{line}{}\n", if line.starts_with('#') { "" } else { " 1" }));

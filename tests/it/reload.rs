@@ -1,4 +1,4 @@
-//! The experiments file, at the start and while it changes.
+//! The experiments file, the tokens and the certificate, at the start and while they change.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -59,4 +59,33 @@ async fn a_broken_or_missing_file_at_the_start_is_a_clear_failure() {
     assert_contains(&broken.refusal().await, "experiments.toml: line");
     let missing = Sidecar::builder().args(["--experiments", "absent.toml"]);
     assert_contains(&missing.refusal().await, "cannot read the experiments file absent.toml");
+}
+
+#[tokio::test]
+async fn a_new_token_and_certificate_are_in_force_without_a_restart_and_bad_ones_are_not() {
+    let [old, new] =
+        [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+    let builder = Sidecar::builder().file("--admin-token-file", "tokens", "first");
+    let builder = builder.file("--tls-cert-file", "cert", old.cert.pem());
+    let sidecar =
+        builder.file("--tls-key-file", "key", old.signing_key.serialize_pem()).start().await;
+    let write = |name: &str, text: &str| fs::write(sidecar.path(name), text).unwrap();
+    let works = async |token: &str, ca: &rcgen::Certificate| {
+        write("token", token);
+        write("ca", &ca.pem());
+        let line =
+            format!("--addr https://{} --ca-file ca --token-file token list", sidecar.address);
+        sidecar.ctl(&line).await.code == Some(0)
+    };
+
+    write("tokens", "");
+    write("cert", &new.cert.pem());
+    sidecar.wait_for_log("the tokens cannot be reloaded").await;
+    sidecar.wait_for_log("the certificate cannot be reloaded").await;
+    assert!(works("first", &old.cert).await);
+
+    write("tokens", "second");
+    write("key", &new.signing_key.serialize_pem());
+    eventually("both are in force", async || works("second", &new.cert).await).await;
+    assert!(!works("first", &new.cert).await && !works("second", &old.cert).await);
 }

@@ -24,6 +24,11 @@ thread_local! {
         RefCell::new((Generator::seed_from_u64(rand::random()), Scratch::default()));
 }
 
+#[cfg(test)]
+pub fn seed_this_thread(seed: u64) {
+    CHANCE.set((Generator::seed_from_u64(seed), Scratch::default()));
+}
+
 /// What every call for a decision says.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {

@@ -16,7 +16,9 @@ use crate::bandit::{
 };
 use crate::engine::error::Error;
 use crate::fleet::LONGEST_OUTAGE;
-use crate::record::{Address, Change, Delta, EvidenceId, HistoryEntry, Override, Patch, Revision};
+use crate::record::{
+    Address, Change, Delta, EvidenceId, HistoryEntry, Lapsed, Override, Patch, Revision,
+};
 
 /// The experiments that a file defines, by name.
 pub type Definitions = BTreeMap<String, Definition>;
@@ -117,7 +119,7 @@ impl Catalog {
     ) -> impl Iterator<Item = Change> {
         let mut taken_back = BTreeMap::<EvidenceId, Vec<(CellKey, Tally)>>::new();
         for (address, tally) in without {
-            if let Some(id) = self.home(address, now) {
+            if let Some(id) = self.home(address) {
                 taken_back.entry(id).or_default().push((address.key, -tally));
             }
         }
@@ -166,7 +168,7 @@ impl Catalog {
     }
 
     pub(super) fn add(&mut self, (address, tally): Delta, now: Time) {
-        let Some(id) = self.home(address, now) else { return };
+        let Some(id) = self.home(address) else { return };
         match self.active_for(id) {
             Some(active) => active.add(address.key, &tally, now),
             None => self.dormant.entry(id).or_default().add(address.key, &tally, now),
@@ -202,25 +204,34 @@ impl Catalog {
         }));
     }
 
-    /// Frees removed arms and metrics whose decisions have expired, and what is left of deleted experiments.
-    pub(super) fn collect_garbage(&mut self, now: Time) {
-        let lapsed = self.all().map(|active| (active.id, self.lapsed_arms(active, now)));
-        for (id, arms) in lapsed.filter(|(_, arms)| !arms.is_empty()).collect::<Vec<_>>() {
-            if let Some(active) = self.active_for(id) {
-                let mut evidence = active.take_evidence();
-                evidence.retain_arms(|arm, _| !arms.contains(&arm));
-                active.set_evidence(evidence);
-            }
+    pub(super) fn free(&mut self, Lapsed { evidence: id, arms, metrics }: Lapsed) {
+        let arms: HashSet<_> = arms.into_iter().collect();
+        let free = |evidence: &mut Evidence| {
+            evidence.retain_arms(|arm, _| !arms.contains(&arm));
+            metrics.iter().for_each(|metric| evidence.measures.free_metric(*metric));
+        };
+        if let Some(active) = self.active_for(id) {
+            let mut evidence = active.take_evidence();
+            free(&mut evidence);
+            active.set_evidence(evidence);
+        } else if let Some(evidence) = self.dormant.get_mut(&id) {
+            free(evidence);
         }
-        let lapsed = self.all().flat_map(|it| self.lapsed_metrics(it, now).map(|id| (it.id, id)));
-        for (id, metric) in lapsed.collect::<Vec<_>>() {
-            if let Some(active) = self.active_for(id) {
-                let mut evidence = active.take_evidence();
-                evidence.measures.free_metric(metric);
-                active.set_evidence(evidence);
-            }
-        }
-        let long_ago = now - limits::LONGEST_WINDOW;
+    }
+
+    /// The removed arms and metrics whose decisions had all expired by `time`.
+    pub fn lapsed(&self, time: Time) -> impl Iterator<Item = Lapsed> {
+        let lapsed = self.all().map(move |active| Lapsed {
+            evidence: active.id,
+            arms: self.lapsed_arms(active, time).into_iter().collect(),
+            metrics: self.lapsed_metrics(active, time).collect(),
+        });
+        lapsed.filter(|it| !it.arms.is_empty() || !it.metrics.is_empty())
+    }
+
+    /// Frees what was left of deleted experiments long before `time`.
+    pub(super) fn collect_garbage(&mut self, time: Time, now: Time) {
+        let long_ago = time - limits::LONGEST_WINDOW;
         self.revisions.retain(|id, revision| {
             revision.experiment.is_some()
                 || revision.edited > long_ago
@@ -267,9 +278,11 @@ impl Catalog {
     }
 
     /// The evidence that an address belongs to. `None` if its generation has passed.
-    fn home(&self, Address { evidence, mut key }: Address, now: Time) -> Option<EvidenceId> {
-        let at = key.time_mut().map_or(now, |at| *at);
-        let generation = self.generation(evidence.experiment).home_of(evidence.generation, at)?;
+    fn home(&self, Address { evidence, mut key }: Address) -> Option<EvidenceId> {
+        // Every pod must find the same, whenever it reads the delta.
+        let current = self.generation(evidence.experiment);
+        let at = key.time_mut().map_or(Time(current.0), |at| *at);
+        let generation = current.home_of(evidence.generation, at)?;
         Some(EvidenceId { generation, ..evidence })
     }
 

@@ -12,6 +12,8 @@ use crate::store::DiskMap;
 
 /// A chunk covers 2^16 serial numbers of one issuer.
 const CHUNK_BITS: u32 = 16;
+/// What a pod of a fleet keeps. That is about 3 MB, however many pods it takes reports for.
+const MOST_CHUNKS_IN_A_FLEET: usize = 16_000;
 
 pub struct DedupSet {
     /// The latest deadline that has been forgotten. It never falls, so neither a longer window nor
@@ -94,6 +96,17 @@ impl DedupSet {
         }
     }
 
+    /// For a pod of a fleet, where Valkey knows the rest. Keeps the chunks with the latest deadlines.
+    pub fn keep_only_recent(&mut self) {
+        if self.chunks.len() > MOST_CHUNKS_IN_A_FLEET {
+            let mut order = Vec::from_iter(self.chunks.iter().map(|(key, it)| (it.deadline, *key)));
+            let excess = order.len() - MOST_CHUNKS_IN_A_FLEET * 3 / 4;
+            for (_, key) in order.select_nth_unstable(excess).0 {
+                self.chunks.remove(key);
+            }
+        }
+    }
+
     /// The changes that build this set, but for its orders.
     pub fn changes(&self) -> impl Iterator<Item = Change> {
         let chunks = self.chunks.values().cloned().map(Change::DedupChunk);
@@ -143,6 +156,22 @@ mod tests {
     fn report(kind: RewardKind, decision: u64, event: u64, value: f64) -> Report {
         let token = DecisionToken::example(kind, decision * 20_000, 1 + decision * 37 % 50);
         Report::new(token, value, event, Time(0))
+    }
+
+    #[test]
+    fn a_pod_of_a_fleet_keeps_only_recent_chunks_however_many_issuers_there_are() {
+        let mut set = DedupSet::new(DiskMap::in_memory());
+        let from = |issuer| {
+            let mut report = report(RewardKind::Conversion, 0, 0, 1.0);
+            (report.token.serial.issuer, report.token.deadline) = (issuer, Time(issuer));
+            report
+        };
+        for issuer in 0..50_000 {
+            set.insert(from(issuer).token.id(), Time(issuer));
+            set.keep_only_recent();
+        }
+        assert!(set.chunks.len() <= MOST_CHUNKS_IN_A_FLEET);
+        assert!(set.look_up(&from(40_000)).unwrap().is_duplicate && set.watermark() == Time(0));
     }
 
     proptest! {

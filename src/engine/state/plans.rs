@@ -43,6 +43,8 @@ pub enum Intent {
     StoreFile(Overwrite),
     /// Puts back the catalog's lost revisions.
     RestoreLost,
+    /// Frees the removed arms and metrics whose decisions had all expired by this time.
+    Free(Time),
     /// Disables the arms that are past a guardrail. The last plan leaves those in `stopped`.
     Guardrail {
         name: String,
@@ -76,6 +78,9 @@ impl Intent {
                 unstored(catalog, *overwrite, now).try_for_each(|it| plan.store_from_file(it))?;
             }
             Intent::RestoreLost => plan.restore_lost()?,
+            Intent::Free(time) => {
+                catalog.lapsed(*time).try_for_each(|it| plan.push(&Change::Free(it)))?;
+            }
             Intent::Guardrail { name, stopped } => *stopped = plan.stop_breaching_arms(name)?,
         }
         (!plan.is_empty).then(|| plan.changes.finish()).transpose().map_err(Error::disk)

@@ -5,8 +5,9 @@ use std::iter;
 use super::catalog::Catalog;
 use super::dedup::DedupSet;
 use super::newer::Newer;
-use crate::bandit::{Tally, Time};
+use crate::bandit::{ExperimentId, Tally, Time};
 use crate::fleet::Outbox;
+use crate::record::sums::read_deltas;
 use crate::record::{Address, Change, Events, Keyring, Membership, Position};
 
 pub struct State {
@@ -33,13 +34,26 @@ impl State {
         match change {
             Change::Time(_) => {}
             Change::Events(events) => self.take_events(&events, now),
-            Change::Revise(patch) => self.catalog.revise(*patch, now)?,
+            Change::Revise(patch) if patch.generation() == self.catalog.generation(patch.id()) => {
+                self.catalog.revise(*patch, now)?;
+            }
+            Change::Revise(patch) => {
+                self.without_assumed(patch.id(), now, |it| it.revise(*patch, now))?
+            }
             Change::History(entry) => self.catalog.history.add(entry),
-            Change::Evidence(id, evidence) => self.catalog.set_evidence(id, *evidence),
-            Change::Deltas(deltas) => deltas.into_iter().for_each(|it| self.add_stored(it, now)),
+            Change::Evidence(id, evidence) => {
+                self.without_assumed(id.experiment, now, |it| it.set_evidence(id, *evidence));
+            }
+            Change::Free(lapsed) => {
+                self.without_assumed(lapsed.evidence.experiment, now, |it| it.free(lapsed));
+            }
+            Change::Deltas(deltas) => {
+                deltas.iter().for_each(|(at, it)| self.add_stored(at, *it, now))
+            }
+            Change::Sums(sums) => read_deltas(&sums, |at, it| self.add_stored(at, it, now))?,
             Change::CollectGarbage => {
                 self.dedup.forget_expired(now);
-                self.catalog.collect_garbage(now);
+                self.catalog.collect_garbage(self.agreed_time(now), now);
                 self.outbox.collect_garbage(now);
             }
             Change::Keyring(keyring) => self.keyring = keyring,
@@ -57,6 +71,11 @@ impl State {
             Change::Newer(record) => self.newer.add_record(record),
         }
         Ok(())
+    }
+
+    /// A time that has surely come. In a fleet that is by the log too, never by one machine's clock.
+    pub fn agreed_time(&self, now: Time) -> Time {
+        if self.outbox.is_in_fleet() { now.min(self.outbox.position().time) } else { now }
     }
 
     /// The changes that build this state. They are made an experiment at a time.
@@ -90,7 +109,7 @@ impl State {
         let is_same_fleet = membership.founded == self.outbox.membership.founded;
         let known = self.catalog.clear(now);
         self.newer = Newer::default();
-        let mut position = Position::default();
+        let (mut position, outbox) = (Position::default(), std::mem::take(&mut self.outbox));
         let applied = changes.into_iter().try_for_each(|change| match change? {
             Change::Position(next) => {
                 position.advance(next);
@@ -101,10 +120,26 @@ impl State {
         if applied.is_err() {
             position.cursor = Default::default();
         }
+        self.outbox = outbox;
         self.outbox.start_over(membership, position);
         self.outbox.assumed().for_each(|delta| self.catalog.add(delta, now));
         self.catalog.note_lost(known, is_same_fleet, now);
         applied
+    }
+
+    /// Makes a change to the evidence as the log has it, so that it comes out the same at every pod.
+    fn without_assumed<T>(
+        &mut self,
+        experiment: ExperimentId,
+        now: Time,
+        change: impl FnOnce(&mut Catalog) -> T,
+    ) -> T {
+        let assumed =
+            || self.outbox.assumed().filter(|(at, _)| at.evidence.experiment == experiment);
+        assumed().for_each(|(at, tally)| self.catalog.add((at, -tally), now));
+        let result = change(&mut self.catalog);
+        assumed().for_each(|delta| self.catalog.add(delta, now));
+        result
     }
 
     fn take_events(&mut self, events: &Events, now: Time) {
@@ -117,12 +152,15 @@ impl State {
         }
         events.deltas().for_each(|delta| self.catalog.add(delta, now));
         self.outbox.queue(events, now);
+        if self.outbox.is_in_fleet() {
+            self.dedup.keep_only_recent();
+        }
     }
 
-    fn add_stored(&mut self, (address, tally): (Vec<u8>, Tally), now: Time) {
-        match Address::from_bytes(&address) {
+    fn add_stored(&mut self, address: &[u8], tally: Tally, now: Time) {
+        match Address::from_bytes(address) {
             Some(address) => self.catalog.add((address, tally), now),
-            None => self.newer.add_delta(address, &tally),
+            None => self.newer.add_delta(address.to_vec(), &tally),
         }
     }
 

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 
 use super::journal::Journal;
 use super::member::Member;
+use crate::bandit::ExperimentId;
 use crate::engine::error::Error;
 use crate::engine::state::catalog::Catalog;
 use crate::engine::stats::FleetStats;
@@ -17,6 +18,7 @@ use crate::fleet::{self, Progress, Replica, Replicator, Ticket, Verdict};
 use crate::record::{Claim, DecisionToken, ReportId};
 use crate::store::Spool;
 use crate::units::{LocalUnits, Stage};
+use crate::words::some_of;
 
 pub enum Backend {
     Alone(LocalUnits),
@@ -44,6 +46,42 @@ impl Backend {
     pub fn check_secret(&self) -> anyhow::Result<()> {
         let refused = self.replicator().filter(|replicator| replicator.has_wrong_secret());
         refused.and_then(Replicator::outage).map_or(Ok(()), |cause| Err(anyhow::anyhow!(cause)))
+    }
+
+    /// Refuses an experiment that the file of some live pod defines, as of the last catch-up with pods.
+    pub fn check_unserved(&self, name: &str) -> Result<(), Error> {
+        let pods =
+            self.replicator().into_iter().flat_map(|it| it.pods_serving(ExperimentId::of(name)));
+        let pods: Vec<String> = pods.map(|(pod, _)| pod.name.clone()).collect();
+        if pods.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Refused(format!(
+            "experiment {name:?} is in the experiments file of {}; take it out there first",
+            some_of(&pods)
+        )))
+    }
+
+    /// Whether that catch-up has shown that no other pod's file defines it.
+    pub fn is_served_nowhere(&self, id: ExperimentId) -> bool {
+        self.replicator()
+            .is_none_or(|it| !it.pods().is_empty() && it.pods_serving(id).next().is_none())
+    }
+
+    /// A lone pod's units are freed only when their time has passed.
+    pub fn free_units(&mut self, id: ExperimentId, catalog: &Catalog) {
+        if let Backend::Fleet(member) = self
+            && catalog.stored(id).is_none()
+        {
+            member.replicator.free_units(id, catalog.generation(id));
+        }
+    }
+
+    /// Tells the fleet what the experiments file defines now.
+    pub fn announce_file(&mut self, catalog: &Catalog) {
+        if let Backend::Fleet(member) = self {
+            member.replicator.set_file(catalog.file_ids().map(|id| (id, 0)).collect());
+        }
     }
 
     /// Whether a decision belongs to evidence that has been reset or deleted.
@@ -138,7 +176,8 @@ impl Backend {
 
     pub fn on_reply(&mut self, reply: anyhow::Result<fleet::Reply>, journal: &mut Journal) {
         if let Backend::Fleet(member) = self {
-            member.replicator.on_reply(reply, journal, Instant::now());
+            let now = journal.instant();
+            member.replicator.on_reply(reply, journal, now);
         }
     }
 
@@ -153,9 +192,9 @@ impl Backend {
         self.replicator()?.next_due()
     }
 
-    pub fn begin_stop(&mut self) {
+    pub fn begin_stop(&mut self, now: Instant) {
         if let Backend::Fleet(member) = self {
-            member.begin_stop();
+            member.begin_stop(now);
         }
     }
 

@@ -15,10 +15,13 @@ use crate::units::Finding;
 const WAIT_FOR_CLAIMS: Duration = Duration::from_secs(30);
 /// For this long after an outage, a new report for an unknown unit waits for those claims too.
 const JUST_BACK: Duration = Duration::from_secs(3);
+/// A pod that is further behind than this has missed a heartbeat.
+const POD_IS_MISSING: Duration = Duration::from_secs(6);
 /// How far another pod's clock may be ahead of this one's.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 const LOOK_UPS_AT_ONCE: usize = 2_000;
-const RETRY_EVERY: Duration = Duration::from_millis(200);
+/// The second is for while a pod is missing, which may be long.
+const RETRY_EVERY: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];
 /// The unit resolver does not wake the writer, so its answer is looked for this often.
 const CHECK_EVERY: Duration = Duration::from_millis(2);
 
@@ -43,7 +46,7 @@ impl Deferred {
     }
 
     pub fn give_up_for_now(&mut self, now: Instant) {
-        (self.lookup, self.due, self.is_stalled) = (None, Some(now + RETRY_EVERY), true);
+        (self.lookup, self.due, self.is_stalled) = (None, Some(now + RETRY_EVERY[0]), true);
     }
 
     /// Returns the reports at the front of the queue, once they have been looked up.
@@ -78,16 +81,20 @@ impl Deferred {
             }
         };
         let back_at = replicator.back_at().map_or(since, |back_at| back_at.max(since));
-        let (claims_may_come, time) = (now < back_at + WAIT_FOR_CLAIMS, shared.clock.now());
+        let time = shared.clock.now();
+        let delivered = replicator.all_delivered().map_or(Time(0), |(at, _)| time - (now - at));
+        let claims_may_come =
+            |it: &UnitReport| now < back_at + WAIT_FOR_CLAIMS || delivered <= it.received;
         let reports = outbox.deferred.iter().zip(decisions);
         let found =
-            reports.map(|(report, it)| (*report, conclude(report, it, claims_may_come, time)));
+            reports.map(|(it, found)| (*it, conclude(it, found, claims_may_come(it), time)));
         let submissions: Vec<_> =
             found.map(|(report, found)| Submission::ByUnit(report, found)).collect();
 
         (self.lookup, self.due, self.is_stalled) = (None, Some(now), false);
         if submissions.iter().all(|it| matches!(it, Submission::ByUnit(_, Found::NotYet))) {
             self.give_up_for_now(now);
+            self.due = Some(now + RETRY_EVERY[usize::from(is_pod_missing(replicator))]);
             // Moving them to the back of the queue helps only if there are others.
             return (submissions.len() < outbox.deferred.len()).then_some(submissions);
         }
@@ -131,12 +138,20 @@ fn conclude(
     }
 }
 
-/// Just after an outage, a unit that the map lacks may be one whose claim is still on its way.
+fn is_pod_missing(replicator: &Replicator) -> bool {
+    replicator.all_delivered().is_some_and(|(_, behind)| behind > POD_IS_MISSING)
+}
+
+/// Just after an outage, or while some pod is cut off, a unit that the map lacks may be one whose claim
+/// is still on its way.
 pub fn hold_back_unknown_units<'a>(
     submissions: impl Iterator<Item = &'a mut Submission>,
     replicator: &Replicator,
+    now: Instant,
 ) {
-    if replicator.back_at().is_some_and(|back_at| back_at.elapsed() < JUST_BACK) {
+    if is_pod_missing(replicator)
+        || replicator.back_at().is_some_and(|back_at| now < back_at + JUST_BACK)
+    {
         for submission in submissions {
             if let Submission::ByUnit(_, found @ Found::Nothing) = submission {
                 *found = Found::NotYet;

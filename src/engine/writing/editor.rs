@@ -28,6 +28,8 @@ pub struct Editor {
     has_file_changed: bool,
     /// Whether the catalog has changed since the pod last looked for edits of its own to make.
     may_owe_edits: bool,
+    /// Whether it is time to look for arms and metrics to free.
+    may_free: bool,
     retry_at: Option<Instant>,
     /// The experiments in which a guardrail is to disable an arm, and when to see to the latest.
     breached: BTreeSet<String>,
@@ -59,6 +61,7 @@ impl Editor {
             current: None,
             has_file_changed: true,
             may_owe_edits: true,
+            may_free: false,
             retry_at: None,
             breached: BTreeSet::new(),
             breached_at: None,
@@ -89,6 +92,10 @@ impl Editor {
         }
     }
 
+    pub fn collect_garbage(&mut self) {
+        (self.may_owe_edits, self.may_free) = (true, true);
+    }
+
     pub fn is_busy(&self) -> bool {
         self.current.is_some()
     }
@@ -106,7 +113,12 @@ impl Editor {
             || !journal.state().catalog.redefined.is_empty();
         while let Some(mut job) = self.current.take().or_else(|| self.next_job(journal, backend)) {
             match job.advance(journal, backend) {
-                Some(result) => self.finish(job, result, journal, backend, now),
+                Some(result) => {
+                    if let (Intent::Delete { name, .. }, Ok(())) = (&job.intent, &result) {
+                        backend.free_units(ExperimentId::of(name), &journal.state().catalog);
+                    }
+                    self.finish(job, result, journal, backend, now);
+                }
                 None => return self.current = Some(job),
             }
         }
@@ -126,7 +138,8 @@ impl Editor {
                 .find(|(_, reply)| !reply.is_closed())
                 .map(|(intent, reply)| (intent, Some(reply)))?,
         };
-        Some(Job { intent, reply, stage: Stage::CatchingUp(backend.catch_up(false)), attempts: 0 })
+        let ticket = backend.catch_up(matches!(intent, Intent::Delete { .. }));
+        Some(Job { intent, reply, stage: Stage::CatchingUp(ticket), attempts: 0 })
     }
 
     fn own_edit(&mut self, journal: &Journal, backend: &Backend) -> Option<Intent> {
@@ -155,6 +168,13 @@ impl Editor {
             && let Some(name) = self.breached.pop_first()
         {
             return Some(Intent::Guardrail { name, stopped: BTreeMap::new() });
+        }
+        let time = journal.state().agreed_time(journal.now());
+        if std::mem::take(&mut self.may_free)
+            && journal.outbox().is_first_pod()
+            && catalog.lapsed(time).next().is_some()
+        {
+            return Some(Intent::Free(time));
         }
         self.may_owe_edits = !catalog.overrides().is_empty();
         let local = catalog.overrides().first()?;
@@ -229,6 +249,11 @@ impl Job {
                         journal.now(),
                     ) {
                         Ok(Some(changes)) => {
+                            if let Intent::Delete { name, .. } = &self.intent
+                                && let Err(error) = backend.check_unserved(name)
+                            {
+                                return Some(Err(error));
+                            }
                             self.stage = Stage::Submitted;
                             backend.submit_edit(changes, journal)?
                         }

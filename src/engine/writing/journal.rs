@@ -45,10 +45,10 @@ impl Journal {
         Ok(Journal {
             state,
             store,
+            maps_due: clock.instant(),
             clock,
             logged_time: None,
             due: None,
-            maps_due: Instant::now(),
             failure: None,
             stats: DiskStats::default(),
         })
@@ -65,6 +65,10 @@ impl Journal {
 
     pub fn now(&self) -> Time {
         self.clock.now()
+    }
+
+    pub fn instant(&self) -> Instant {
+        self.clock.instant()
     }
 
     pub fn local_units(&self) -> LocalUnits {
@@ -187,7 +191,7 @@ impl Journal {
         self.state.apply(change, now)?;
         // If this fails, the checkpoint that ends the failure will hold the change.
         if self.append(now, records.into_iter().map(Ok)).is_ok() && !can_wait {
-            self.due.get_or_insert_with(|| Instant::now() + FLUSH_WITHIN);
+            self.due.get_or_insert_with(|| self.clock.instant() + FLUSH_WITHIN);
         }
         Ok(())
     }
@@ -228,7 +232,7 @@ impl Journal {
                 "the data folder cannot be written; reports are refused until it can"
             );
         }
-        self.due = Some(Instant::now() + RETRY_EVERY);
+        self.due = Some(self.instant() + RETRY_EVERY);
         self.stats.is_failing = true;
         self.stats.commit_failures += 1;
         Error::disk(cause)
@@ -272,6 +276,14 @@ impl Replica for Journal {
 
     fn folder(&self) -> &Path {
         self.store.path()
+    }
+
+    fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    fn check_clock(&mut self, valkey: Time, is_vouched_for: bool) -> bool {
+        self.clock.compare(valkey, is_vouched_for)
     }
 }
 

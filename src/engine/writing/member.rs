@@ -1,45 +1,30 @@
 //! A pod in a fleet: its replicator, the connection that carries its requests, and the limits on
 //! what may wait for Valkey.
 
-use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Instant;
 
 use super::journal::Journal;
 use crate::engine::error::Error;
-use crate::engine::inbox::Command;
 use crate::engine::stats::FleetStats;
 use crate::engine::views::FleetStatus;
-use crate::fleet::{Connection, Dialer, Outbox, Replicator, Valkey};
-use crate::record::{Claim, Secrets};
+use crate::fleet::{Outbox, Replicator, Request};
+use crate::record::Claim;
 
 /// Reports and claims that may wait on disk for Valkey.
 const MOST_BACKLOG: usize = 500_000;
 
 pub struct Member {
     pub replicator: Replicator,
-    connection: Connection,
+    requests: Sender<Request>,
     address: String,
     dropped_claims: u64,
     is_stopping: bool,
 }
 
 impl Member {
-    /// Valkey's replies go to the `writer`.
-    pub fn start(
-        name: String,
-        dialer: &Dialer,
-        secrets: Arc<Secrets>,
-        writer: Sender<Command>,
-    ) -> std::io::Result<Member> {
-        let on_reply = move |reply| drop(writer.send(Command::Valkey(reply)));
-        Ok(Member {
-            replicator: Replicator::new(name, secrets, Instant::now()),
-            connection: Connection::start(Valkey::new(dialer.clone()), on_reply)?,
-            address: dialer.address().to_owned(),
-            dropped_claims: 0,
-            is_stopping: false,
-        })
+    pub fn new(replicator: Replicator, requests: Sender<Request>, address: String) -> Member {
+        Member { replicator, requests, address, dropped_claims: 0, is_stopping: false }
     }
 
     pub fn poll(&mut self, journal: &mut Journal, has_more: bool, now: Instant) {
@@ -48,13 +33,13 @@ impl Member {
             self.replicator.leave();
         }
         if let Some(request) = self.replicator.poll(journal, now) {
-            self.connection.send(request);
+            self.requests.send(request).expect("the connection's thread has panicked");
         }
     }
 
-    pub fn begin_stop(&mut self) {
+    pub fn begin_stop(&mut self, now: Instant) {
         self.is_stopping = true;
-        self.replicator.begin_stop(Instant::now());
+        self.replicator.begin_stop(now);
     }
 
     pub fn check_room(&self, outbox: &Outbox) -> Result<(), Error> {
@@ -79,17 +64,21 @@ impl Member {
             synced: self.replicator.synced(),
             backlog: self.replicator.backlog(outbox) as u64,
             dropped: self.replicator.dropped() + self.dropped_claims,
+            unverified: self.replicator.unverified(),
+            id: outbox.membership.founded,
         }
     }
 
     pub fn status(&self, outbox: &Outbox) -> FleetStatus {
-        let FleetStats { backlog, dropped, .. } = self.stats(outbox);
+        let FleetStats { backlog, dropped, unverified, .. } = self.stats(outbox);
         FleetStatus {
             address: self.address.clone(),
             prefix: outbox.membership.prefix.clone(),
             error: self.replicator.outage(),
             backlog,
             dropped,
+            unverified,
+            warning: self.replicator.warning(),
             pods: self.replicator.pods().to_vec(),
         }
     }

@@ -5,6 +5,7 @@
 //! | `collector` | The decision counts that are on their way into the evidence |
 //! | `reports` | The callers that wait for an answer; `judge` says what their reports are worth |
 //! | `deferred` | The look-ups for reports by unit that were queued during an outage |
+//! | `refused` | The second look at reports whose unit was unknown |
 //! | `editor` | The edits that wait for their turn |
 //! | `queries` | The reads that wait for the fleet |
 //! | `journal` | The state and the store. Every change goes through it; `recovery` fills it at the start |
@@ -21,6 +22,7 @@ pub mod member;
 mod publisher;
 mod queries;
 mod recovery;
+mod refused;
 mod reports;
 mod unlogged;
 pub mod writer;

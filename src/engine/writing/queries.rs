@@ -23,10 +23,13 @@ impl Queries {
         Queries { waiting: Vec::new(), started }
     }
 
-    pub fn push(&mut self, query: Query, backend: &mut Backend) {
-        let ticket = match query {
+    pub fn push(&mut self, query: Query, catalog: &Catalog, backend: &mut Backend) {
+        let ticket = match &query {
             Query::Read { fresh: false, .. } => Ticket::default(),
-            Query::List(_) | Query::Read { .. } | Query::History(..) => backend.catch_up(false),
+            Query::Read { name, .. } => {
+                backend.catch_up(catalog.named(name).is_ok_and(|it| !it.serving))
+            }
+            Query::List(_) | Query::History(..) => backend.catch_up(false),
             Query::Status(_) => backend.catch_up(true),
         };
         self.waiting.push((ticket, query));
@@ -39,7 +42,9 @@ impl Queries {
         for (_, query) in self.waiting.extract_if(.., is_ready) {
             match query {
                 Query::List(reply) => drop(reply.send(Ok(list(catalog)))),
-                Query::Read { name, reply, .. } => drop(reply.send(read(&name, catalog, shared))),
+                Query::Read { name, reply, .. } => {
+                    drop(reply.send(read(&name, catalog, shared, backend)))
+                }
                 Query::History(name, reply) => drop(reply.send(history(name, catalog))),
                 Query::Status(reply) => drop(reply.send(Ok(Status {
                     started: self.started,
@@ -71,12 +76,18 @@ fn history(name: Option<String>, catalog: &Catalog) -> Result<Vec<Arc<HistoryEnt
     Ok(entries)
 }
 
-fn read(name: &str, catalog: &Catalog, shared: &Shared) -> Result<Reading, Error> {
+fn read(
+    name: &str,
+    catalog: &Catalog,
+    shared: &Shared,
+    backend: &Backend,
+) -> Result<Reading, Error> {
     let active = catalog.named(name)?;
     let mistaken = shared.directory.load().named(name).map(|it| it.mistaken_names.lock().clone());
     Ok(Reading {
         experiment: active.experiment.clone(),
         serving: active.serving,
+        is_abandoned: !active.serving && backend.is_served_nowhere(active.id.experiment),
         evidence: active.evidence().clone(),
         mistaken_names: mistaken.unwrap_or_default(),
     })

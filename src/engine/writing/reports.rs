@@ -11,6 +11,7 @@ use super::backend::Backend;
 use super::deferred::{self, Deferred};
 use super::journal::Journal;
 use super::judge::{Facts, Judgement, Ruling, judge};
+use super::refused::Refused;
 use super::unlogged::Unlogged;
 use crate::bandit::Time;
 use crate::engine::error::Error;
@@ -28,6 +29,7 @@ pub struct Reports {
     overruled: HashMap<ReportId, Verdict>,
     deferred: Deferred,
     unlogged: Unlogged,
+    refused: Refused,
 }
 
 struct Group {
@@ -46,11 +48,12 @@ impl Reports {
             overruled: HashMap::default(),
             deferred: Deferred::default(),
             unlogged: Unlogged::default(),
+            refused: Refused::default(),
         }
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.deferred.next_due()
+        self.deferred.next_due().into_iter().chain(self.refused.next_due()).min()
     }
 
     /// Judges and commits all the calls that are waiting, as one group.
@@ -67,7 +70,8 @@ impl Reports {
         }
         if let Some(replicator) = backend.replicator() {
             let submissions = calls.iter_mut().flat_map(|call| &mut call.submissions);
-            deferred::hold_back_unknown_units(submissions, replicator);
+            deferred::hold_back_unknown_units(submissions, replicator, journal.instant());
+            self.refused.note(calls.iter().flat_map(|call| &call.submissions), journal.instant());
         }
         let submissions = calls.iter().flat_map(|call| &call.submissions);
         let judgements = (journal.check().and_then(|()| backend.check_room(journal)))
@@ -92,12 +96,15 @@ impl Reports {
         now: Instant,
     ) {
         let Some(replicator) = backend.replicator() else { return };
-        let Some(submissions) = self.deferred.poll(shared, journal.outbox(), replicator, now)
-        else {
+        let mut submissions =
+            self.deferred.poll(shared, journal.outbox(), replicator, now).unwrap_or_default();
+        let undeferred = submissions.len();
+        submissions.extend(self.refused.poll(shared, replicator, now));
+        if submissions.is_empty() {
             return;
-        };
+        }
         let ruling = rule(submissions.iter(), journal, backend);
-        let Ok(judgements) = ruling.and_then(|it| commit(it, submissions.len(), journal)) else {
+        let Ok(judgements) = ruling.and_then(|it| commit(it, undeferred, journal)) else {
             return self.deferred.give_up_for_now(now);
         };
         count_in_metrics(&judgements, shared);

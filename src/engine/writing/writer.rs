@@ -19,7 +19,7 @@ use super::reports::Reports;
 use crate::engine::inbox::{Command, Receivers};
 use crate::engine::shared::Shared;
 use crate::engine::state::plans;
-use crate::fleet::Progress;
+use crate::fleet::{Progress, Ticket};
 use crate::record::Change;
 
 /// The pause between garbage collections doubles, from the first to the second, while nothing happens.
@@ -37,18 +37,18 @@ pub struct Writer {
     queries: Queries,
     garbage_collected: Instant,
     garbage_pause: Duration,
+    joined: Ticket,
     is_stopping: bool,
 }
 
 impl Writer {
-    /// Returns once the pod has tried to join its fleet, and has stored its experiments file. A pod
-    /// starts without Valkey if it must, but not with the wrong secret.
-    pub fn start(
+    pub fn new(
         shared: Arc<Shared>,
         receivers: Receivers,
         journal: Journal,
         mut backend: Backend,
-    ) -> anyhow::Result<Writer> {
+    ) -> Writer {
+        backend.announce_file(&journal.state().catalog);
         let joined = backend.catch_up(false);
         let mut writer = Writer {
             commands: receivers.commands,
@@ -58,33 +58,64 @@ impl Writer {
             reports: Reports::new(receivers.reports),
             editor: Editor::new(),
             queries: Queries::new(shared.clock.now()),
-            garbage_collected: Instant::now(),
+            garbage_collected: shared.clock.instant(),
             garbage_pause: COLLECT_GARBAGE_EVERY[0],
+            joined,
             is_stopping: false,
             shared,
         };
         writer.round(None);
-        while writer.backend.catch_up_progress(joined) == Progress::Waiting
-            || writer.editor.is_busy()
-        {
-            writer.step();
+        writer
+    }
+
+    /// Until the pod has tried to join its fleet, and has stored its experiments file.
+    pub fn is_starting(&self) -> bool {
+        self.backend.catch_up_progress(self.joined) == Progress::Waiting || self.editor.is_busy()
+    }
+
+    /// A pod starts without Valkey if it must, but not with the wrong secret.
+    pub fn finish_starting(&mut self) -> anyhow::Result<()> {
+        while self.is_starting() {
+            self.step();
         }
-        writer.backend.check_secret()?;
-        plans::check_file_in_force(&writer.journal.state().catalog)?;
-        writer.journal.flush()?;
-        Ok(writer)
+        self.backend.check_secret()?;
+        plans::check_file_in_force(&self.journal.state().catalog)?;
+        Ok(self.journal.flush()?)
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        self.is_stopping && self.backend.has_stopped()
     }
 
     pub fn run(mut self) {
-        while !(self.is_stopping && self.backend.has_stopped()) {
+        while !self.has_stopped() {
             self.step();
         }
         self.backend.close(&mut self.journal);
     }
 
+    /// Makes a round if one is due, and never waits. Otherwise returns when the next is.
+    #[cfg(test)]
+    pub fn try_step(&mut self) -> Option<Instant> {
+        let (first, due) = (self.commands.try_recv().ok(), self.next_due());
+        if first.is_none() && due > self.journal.instant() {
+            return Some(due);
+        }
+        self.step_from(first);
+        None
+    }
+
+    #[cfg(test)]
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
     fn step(&mut self) {
-        let wait = self.next_due().saturating_duration_since(Instant::now());
-        let first = self.commands.recv_timeout(wait).ok();
+        let wait = self.next_due().saturating_duration_since(self.journal.instant());
+        self.step_from(self.commands.recv_timeout(wait).ok());
+    }
+
+    fn step_from(&mut self, first: Option<Command>) {
         let commands = first.into_iter().chain(self.commands.try_iter());
         let mut callers = None;
         for command in commands.take(MOST_COMMANDS_AT_ONCE).collect::<Vec<_>>() {
@@ -103,15 +134,18 @@ impl Writer {
                 self.collector.hurry();
                 return Some(callers);
             }
-            Command::Activity => self.collector.collect_soon(Instant::now()),
+            Command::Activity => self.collector.collect_soon(self.journal.instant()),
             Command::Edit(intent, reply) => {
                 self.collector.hurry();
                 self.editor.push(*intent, reply);
             }
-            Command::Define(file, reply) => self.editor.define(file, reply, &mut self.journal),
+            Command::Define(file, reply) => {
+                self.editor.define(file, reply, &mut self.journal);
+                self.backend.announce_file(&self.journal.state().catalog);
+            }
             Command::Query(query) => {
                 self.collector.hurry();
-                self.queries.push(query, &mut self.backend);
+                self.queries.push(query, &self.journal.state().catalog, &mut self.backend);
             }
             Command::Valkey(reply) => {
                 self.backend.on_reply(reply, &mut self.journal);
@@ -119,7 +153,7 @@ impl Writer {
             }
             Command::Stop => {
                 self.collector.hurry();
-                self.backend.begin_stop();
+                self.backend.begin_stop(self.journal.instant());
                 self.is_stopping = true;
             }
         }
@@ -128,7 +162,7 @@ impl Writer {
 
     fn round(&mut self, callers: Option<Handle>) {
         let Writer { shared, journal, backend, collector, reports, editor, queries, .. } = self;
-        let now = Instant::now();
+        let now = journal.instant();
 
         // Collect what decisions have counted.
         collector.poll(shared, journal, backend, now);
@@ -138,12 +172,13 @@ impl Writer {
             reports.take_calls(callers, shared, journal, backend);
         }
         reports.retry_deferred(shared, journal, backend, now);
-        editor.poll(journal, backend, now);
         if now >= self.garbage_collected + self.garbage_pause {
             journal.record(Change::CollectGarbage);
+            editor.collect_garbage();
             self.garbage_collected = now;
             self.garbage_pause = COLLECT_GARBAGE_EVERY[1].min(2 * self.garbage_pause);
         }
+        editor.poll(journal, backend, now);
         backend.poll(journal, reports.has_deferred_to_resolve(journal), now);
 
         // Publish, and only then answer, so that the next decision has learned what a caller was told.

@@ -4,43 +4,45 @@ local BITMAP_BYTES = 1000
 
 -- Returns a letter for each report: n for new, d for a duplicate, x if it is too old to tell.
 local function take_reports(reports, adds)
-  local letters, deadlines, times = {}, {}, {}
-  for i, fields in ipairs(reports) do
-    local chunk, offset, deadline, value, order, credit, deltas = unpack(fields)
-    letters[i] = "x"
+  local letters, deadlines, at = {}, {}, 1
+  while at <= #reports do
+    local chunk, offset, deadline, value, order, credit, deltas
+    chunk, offset, deadline, value, order, credit, deltas, at = struct.unpack("<Bc0HddBc0Bc0Hc0", reports, at)
+    local letter, key, first = "x", PREFIX .. chunk, #added
     if is_credited_elsewhere(credit) then
-      letters[i] = "d"
+      letter = "d"
     elseif deadline >= meta.watermark then
-      local is_new
-      if order ~= "" then
-        is_new = take_order(PREFIX .. chunk, offset, value, order, deltas, adds)
-      else
-        if not deadlines[chunk] then
+      if deadline > (deadlines[chunk] or -1) then
+        deadlines[chunk] = deadline
+        if call("ZADD", EXPIRY, "GT", deadline, chunk) == 1 and order == "" then
           -- At its full length at once, since a string that grows is given room to spare.
-          call("SETRANGE", PREFIX .. chunk, BITMAP_BYTES, "\0")
-        end
-        is_new = call("SETBIT", PREFIX .. chunk, offset, 1) == 0
-        if adds and is_new then
-          times[deltas] = (times[deltas] or 0) + 1
+          call("SETRANGE", key, BITMAP_BYTES, "\0")
         end
       end
-      deadlines[chunk] = math.max(deadlines[chunk] or 0, deadline)
-      letters[i] = is_new and "n" or "d"
+      local is_new
+      if order ~= "" then
+        is_new = take_order(key, offset, value, order, deltas, adds)
+      else
+        is_new = call("SETBIT", key, offset, "1") == 0
+        if adds and is_new then
+          add_deltas(deltas)
+        end
+      end
+      letter = is_new and "n" or "d"
     end
+    if is_watching then
+      watch(credit ~= "" and credit:sub(1, UNIT_BYTES) or chunk .. " " .. offset .. " " .. order, first, adds)
+    end
+    letters[#letters + 1] = letter
   end
-  for chunk, deadline in pairs(deadlines) do
-    call("ZADD", EXPIRY, "GT", deadline, chunk)
-  end
-  add_repeated(times)
   return table.concat(letters)
 end
 
--- Without `adds`, the events are only remembered. Returns the letters of take_reports, and whether
--- the pod has counted something that the fleet has not.
+-- Without `adds`, the events are only remembered. Returns the letters of take_reports.
 local function take_events(counts, claims, reports, adds)
-  add_deltas(adds and counts or "", 1)
-  local has_lost = take_claims(unpack_claims(claims), adds)
-  local letters = take_reports(records("<Bc0HddBc0Bc0Hc0", reports), adds)
-  store_sums()
-  return letters, has_lost or letters:find("[dx]") ~= nil
+  if adds then
+    add_deltas(counts)
+  end
+  take_claims(unpack_claims(claims), adds)
+  return take_reports(reports, adds)
 end

@@ -18,13 +18,6 @@ local function remember_order(key, decision, value, order)
   return true, earlier
 end
 
--- It changes a reward that may be in the sums already. Each pod works that out for itself.
-local function add_further_order(deltas, value, earlier)
-  for _, delta in ipairs(records("<Bc0Bc0", deltas)) do
-    add_record(struct.pack("<dd", value, earlier) .. delta[1])
-  end
-end
-
 -- Returns whether the order is new. Without `adds`, it is only remembered.
 local function take_order(key, offset, value, order, deltas, adds)
   local decision = struct.pack("<H", offset)
@@ -33,9 +26,10 @@ local function take_order(key, offset, value, order, deltas, adds)
   end
   local is_new, earlier = remember_order(key, decision, value, order)
   if adds and is_new and earlier then
-    add_further_order(deltas, value, earlier)
+    -- It changes a reward that may be in the sums already.
+    add_record(struct.pack("<dd", value, earlier) .. deltas)
   elseif adds and is_new and value > 0 then
-    add_deltas(deltas, 1)
+    add_deltas(deltas)
   end
   return is_new
 end

@@ -7,24 +7,43 @@
 local call, operations = redis.call, {}
 local META = KEYS[1]
 local PREFIX = META:sub(1, -#"meta" - 1)
-local UNIT_KEY, LOG, OPEN = PREFIX .. "unit-key", PREFIX .. "log", PREFIX .. "open"
-local SENT, PODS, EXPIRY = PREFIX .. "sent", PREFIX .. "pods", PREFIX .. "expiry"
+local LOG, OPEN, SENT, EXPIRY = PREFIX .. "log", PREFIX .. "open", PREFIX .. "sent", PREFIX .. "expiry"
 
 local time = call("TIME")
 local now_us = time[1] * 1e6 + time[2]
 local now = math.floor(now_us / 1000)
 
-local meta, stored = {}, call("HGETALL", META)
-for i = 1, #stored, 2 do
-  meta[stored[i]] = tonumber(stored[i + 1]) or stored[i + 1]
+-- Either way, so that a clock that was wrong for a moment cannot make a wait last for days.
+local function is_within(milliseconds, since)
+  return math.abs(now - since) < milliseconds
 end
 
-local function set_meta(fields)
-  local flat = {}
-  for name, value in pairs(fields) do
-    meta[name], flat[#flat + 1], flat[#flat + 2] = value, name, value
+-- Where the log stands. The numbers are packed, to be read quickly, and stored twice, so that damage
+-- shows. `has_news` in script.rs reads the first three.
+local NUMBERS = {
+  "hash", "opened", "stage", "stage_at", "founded", "head", "time", "tail", "last_edit", "watermark",
+  "summed", "summing", "entry_ms", "base_entry", "base_hash", "base_time", "base_parts", "base_bytes",
+  "base_version", "log_bytes", "compacting", "restored", "unmarked_until",
+}
+local LAYOUT = "<" .. string.rep("d", #NUMBERS)
+local RUNNING, GATHERING, MARKING = 0, 1, 2
+
+local meta, stored = {}, call("HMGET", META, "format", "numbers", "copy")
+if stored[2] and stored[2] == stored[3] then
+  local numbers = { struct.unpack(LAYOUT, stored[2]) }
+  for i = 1, #NUMBERS do
+    meta[NUMBERS[i]] = numbers[i]
   end
-  call("HSET", META, unpack(flat))
+end
+
+local function set_meta(changes)
+  local numbers = {}
+  for i, name in ipairs(NUMBERS) do
+    meta[name] = changes[name] or meta[name] or 0
+    numbers[i] = meta[name]
+  end
+  local packed = struct.pack(LAYOUT, unpack(numbers))
+  call("HSET", META, "format", FORMAT, "numbers", packed, "copy", packed)
 end
 
 local function refusal(cause)
@@ -42,10 +61,15 @@ local function records(format, packed)
   return all
 end
 
--- Who is calling, which fleet it has joined, and how far it has read the log.
+-- Who is calling, which fleet it has joined, how far it has read the log, and its clock.
 local function unpack_caller(packed)
-  local founded, entry, hash, pod_at = struct.unpack("<ddd", packed)
-  return { pod = packed:sub(pod_at), founded = founded, entry = entry, hash = hash }
+  local founded, entry, hash, entry_time, clock, pod_at = struct.unpack("<ddddd", packed)
+  return { pod = packed:sub(pod_at), founded = founded, entry = entry, hash = hash, time = entry_time, clock = clock }
+end
+
+-- A time that has come by two machines' clocks. Nothing is forgotten on the word of one.
+local function agreed_time(caller)
+  return math.min(now, caller.clock)
 end
 
 local function has_log()
@@ -53,15 +77,19 @@ local function has_log()
 end
 
 local function refuse_stranger(caller)
-  if not has_log() or meta.founded ~= caller.founded then
+  if meta.founded ~= caller.founded then
     return refusal("it has lost the fleet's data")
   end
 end
 
--- After a restore, new events wait until the pods have marked the rewards that the totals hold.
+-- restore.lua tells how a restore goes.
+local function is_restoring()
+  return meta.stage ~= RUNNING and (meta.stage ~= MARKING or is_within(GATHER_MS, meta.stage_at))
+end
+
 local function refuse_while_restoring()
-  if not has_log() or now < meta.held_until then
-    return refusal("it came back empty, and is being restored")
+  if is_restoring() then
+    return refusal("it may have lost data, so the pods are checking it against their copies")
   end
 end
 
@@ -70,14 +98,10 @@ local function last_batch_of(pod)
   return sent and (struct.unpack("<d", sent)) or 0
 end
 
--- Puts off the day on which the pod is forgotten.
-local function note_alive(pod)
-  call("ZADD", EXPIRY, now, "p:" .. pod)
-end
-
 local function run()
-  if meta.format and meta.format > FORMAT then
-    return refusal("its keys have format " .. meta.format .. ", but this banditd reads " .. FORMAT)
+  local format = tonumber(stored[1])
+  if format and format > FORMAT then
+    return refusal("its keys have format " .. format .. ", but this banditd reads " .. FORMAT)
   end
   return operations[ARGV[1]](unpack(ARGV, 2))
 end

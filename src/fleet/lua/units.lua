@@ -4,8 +4,6 @@
 -- Each stored value starts with the time at which it may be forgotten.
 
 local UNIT_BYTES = 12
--- A shard of units is swept at most this often.
-local SWEEP_MS = 3600e3
 -- An alias outlives its record by the time in which a refund may come.
 local ALIAS_MS = 30 * 86400e3
 local PLAIN, WITH_STAND_IN = 2, 3
@@ -129,20 +127,18 @@ local function unpack_claims(packed)
   return claims
 end
 
--- Returns true if a claim has lost that its pod took for a trial.
 local function take_claims(claims, adds)
-  local has_lost = false
   for _, claim in ipairs(claims) do
-    local _, after = settle(claim, true)
+    local first, alias, after = #added, settle(claim, true)
     -- A decision that had won is a trial, though the next period's has taken its place by now.
     local had_won = claim.is_settled and after.period > claim.record.period
-    if after.token ~= claim.record.token and not had_won then
-      has_lost = has_lost or claim.deltas ~= ""
-    elseif adds then
-      add_deltas(claim.deltas, 1)
+    if adds and (after.token == claim.record.token or had_won) then
+      add_deltas(claim.deltas)
+    end
+    if is_watching and claim.deltas ~= "" then
+      watch((alias and key_in(alias.head) or claim.unit) .. claim.record.period, first, adds)
     end
   end
-  return has_lost
 end
 
 -- Whether another decision holds the credit for a report's event, as it can once the server has lost
@@ -150,21 +146,6 @@ end
 local function is_credited_elsewhere(credit)
   local record = credit ~= "" and read_record(get_unit(credit:sub(1, UNIT_BYTES)))
   return record and record.token:sub(37, 48) ~= credit:sub(UNIT_BYTES + 1)
-end
-
-local function sweep_units(shard, watermark)
-  local records_by_unit, soonest = call("HGETALL", PREFIX .. shard), nil
-  for i = 1, #records_by_unit, 2 do
-    local keep_until = struct.unpack(">I6", records_by_unit[i + 1])
-    if keep_until < watermark then
-      call("HDEL", PREFIX .. shard, records_by_unit[i])
-    else
-      soonest = math.min(soonest or keep_until, keep_until)
-    end
-  end
-  if soonest then
-    call("ZADD", EXPIRY, math.max(soonest, watermark + SWEEP_MS), shard)
-  end
 end
 
 local function bytes_of(alias)

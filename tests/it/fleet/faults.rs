@@ -149,21 +149,6 @@ async fn valkey_runs_out_of_memory() {
 
 #[tokio::test]
 #[ignore = "needs valkey-server; run scripts/test"]
-async fn a_pod_restarts_and_then_valkey_goes_back_to_an_older_dump() {
-    let mut valkey = Valkey::start(&[]).await;
-    let mut pods: [_; 2] = pods(&valkey.url(), BUTTON).await;
-    valkey.cli("SAVE").await;
-    let decisions = pods[0].train("button", "red", 5000, 5000).await;
-    assert_totals(&pods, "button", (5000, 5000.0)).await;
-    pods[0].restart().await;
-    valkey.restart().await;
-    pods[0].wait_for_log("sending them again").await;
-    assert_totals(&pods, "button", (5000, 5000.0)).await;
-    assert_eq!(pods[1].report(&decisions[0].id, 1.0).await, Duplicate);
-}
-
-#[tokio::test]
-#[ignore = "needs valkey-server; run scripts/test"]
 async fn a_pod_that_starts_while_valkey_is_full_reads_and_serves() {
     let valkey = Valkey::start(&[]).await;
     let [first] = pods(&valkey.url(), "").await;
@@ -174,17 +159,4 @@ async fn a_pod_that_starts_while_valkey_is_full_reads_and_serves() {
     assert_eq!(second.report(&id, 1.0).await, Queued);
     valkey.cli("CONFIG SET maxmemory 0").await;
     assert_totals(&[first, second], "e", (1, 1.0)).await;
-}
-
-#[tokio::test]
-#[ignore = "needs valkey-server; run scripts/test"]
-async fn a_damaged_entry_is_named_and_never_believed() {
-    let valkey = Valkey::start(&[]).await;
-    let [first] = pods(&valkey.url(), BUTTON).await;
-    first.train("button", "red", 10, 10).await;
-    first.totals("button").await;
-    let flip = "local\te=redis.call('HGET',KEYS[1],2);return(redis.call('HSET',KEYS[1],2,e:sub(1,-2)..'x'))";
-    valkey.cli(&format!("EVAL {flip} 1 {{banditd}}:log")).await;
-    let second = pod(&valkey.url()).start().await;
-    assert_contains(&fleet_status(&second).await.error.unwrap(), "entry 2 of its log is damaged");
 }

@@ -1,9 +1,11 @@
 //! Pods that share a real Valkey.
 
+mod connecting;
 mod faults;
 mod feeds;
 mod history;
 mod measuring;
+mod restoring;
 pub mod servers;
 mod setups;
 mod sharing;

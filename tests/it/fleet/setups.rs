@@ -6,7 +6,7 @@ use super::servers::Valkey;
 use super::*;
 
 /// Touches every kind of key.
-async fn assert_shared(one: Builder, two: Builder) -> [Sidecar; 2] {
+pub async fn assert_shared(one: Builder, two: Builder) -> [Sidecar; 2] {
     let file = format!("{BUTTON}[experiments.shop]\narms = ['a']\nreward = 'revenue'");
     let pods = [one.experiments(&file).start().await, two.experiments(&file).start().await];
     assert_totals(&pods, "button", (0, 0.0)).await;

@@ -52,6 +52,51 @@ async fn a_pod_without_the_file_takes_the_report_of_a_pod_that_is_gone() {
 
 #[tokio::test]
 #[ignore = "needs valkey-server; run scripts/test"]
+async fn a_pod_without_the_file_shows_the_results_and_cannot_delete_what_another_serves() {
+    let valkey = Valkey::start(&[]).await;
+    let mut shop =
+        pod(&valkey.url()).args(["--pod-name", "shop-0"]).experiments(BUTTON).start().await;
+    shop.train("button", "red", 10, 5).await;
+    let [payments] = pods(&valkey.url(), "").await;
+    let shown = payments.ctl("inspect button").await.ok();
+    assert!(
+        shown.contains("red") && !shown.contains("not served") && !shown.contains("delete"),
+        "{shown}"
+    );
+    assert_contains(&payments.ctl("delete button --yes").await.stderr, "file of shop-0");
+    assert_eq!(shop.totals("button").await, (10, 5.0));
+
+    shop.terminate().await;
+    assert_eq!(payments.inspect("button").await.warnings[0].kind, "not-serving");
+    payments.ctl("delete button --yes").await.ok();
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn an_arm_that_was_freed_and_added_again_starts_afresh_at_old_and_new_pods() {
+    let valkey = Valkey::start(&[]).await;
+    let [old] = pods(&valkey.url(), "").await;
+    old.ctl("create e --arms a,b --window 1s").await.ok();
+    old.train("e", "b", 100, 100).await;
+    old.ctl("arm remove e b --yes").await.ok();
+    let b = format!("{:x}", banditd::bandit::ArmId::of("b").0);
+    eventually("it is freed", async || {
+        old.choose("e").await;
+        !old.ctl("export").await.ok().contains(&b)
+    })
+    .await;
+    old.ctl("arm add e b").await.ok();
+    let [new] = pods(&valkey.url(), "").await;
+    for pod in [old, new] {
+        assert_eq!(
+            pod.inspect("e").await.arms.iter().find(|arm| arm.name == "b").unwrap().decisions,
+            0
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
 async fn edits_reach_every_pod_and_none_overwrites_another() {
     let valkey = Valkey::start(&[]).await;
     let [one, two] = pods(&valkey.url(), "").await;
@@ -169,7 +214,7 @@ async fn the_log_is_summed_up_and_a_pod_that_fell_behind_it_catches_up() {
     eventually("old pages are dropped", async || {
         rounds += 1;
         pods[0].reward(&ids(&pods[0].choose_many("e", 1000).await)).await;
-        valkey.cli("HGET {banditd}:meta tail").await.trim().parse::<u64>().unwrap() > 5
+        valkey.cli("HEXISTS {banditd}:log 5").await.trim() == "0" && rounds > 20
     })
     .await;
     pods[1].process.signal(Signal::CONT);
@@ -185,16 +230,16 @@ async fn a_large_edit_and_a_large_base_travel_in_parts_and_a_small_edit_stays_sm
     let payloads = arms.iter().map(|arm| (arm.clone(), format!("{arm:.<4000}"))).collect();
     let settings = Some(Settings { payloads, ..Default::default() });
     one.admin().create(CreateRequest { name: "e".into(), arms, settings }).await.unwrap();
-    let meta = async |field| {
-        valkey.cli(&format!("HGET {{banditd}}:meta {field}")).await.trim().parse::<u64>().unwrap()
-    };
-    eventually("it is in the base", async || {
-        one.totals("e").await.0 == 0 && meta("base_parts").await > 5
+    let number = async |line: &str| valkey.cli(line).await.trim().parse::<u64>().unwrap();
+    eventually("it is in the base, and gone from the log", async || {
+        one.totals("e").await.0 == 0
+            && number("LLEN {banditd}:base-parts").await > 5
+            && number("HLEN {banditd}:log").await == 0
     })
     .await;
 
     two.ctl("pin e arm-7").await.ok();
-    assert!(meta("log_bytes").await < 1000);
+    assert!((1..1000).contains(&number("HSTRLEN {banditd}:log 2").await));
     let [new] = pods(&valkey.url(), "").await;
     for pod in [one, two, new] {
         pod.totals("e").await;

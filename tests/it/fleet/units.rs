@@ -2,7 +2,7 @@
 
 use banditd::proto::ReportOutcome::{Counted, Duplicate, Queued, UnknownUnit};
 
-use super::servers::Valkey;
+use super::servers::{Fault, Proxy, Route, Valkey};
 use super::*;
 use crate::units::users;
 
@@ -121,4 +121,86 @@ async fn a_pod_that_stops_as_an_outage_ends_first_credits_its_reports_by_unit() 
     valkey.process.signal(Signal::CONT);
     payments.terminate().await;
     assert_totals(&[shop], "button", (1, 1.0)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn an_order_at_a_healthy_pod_counts_once_the_pod_that_chose_is_back() {
+    let valkey = Valkey::start(&[]).await;
+    let proxy = Proxy::to(&valkey).await;
+    let ([shop], [payments]) = (pods(&proxy.url, BUTTON).await, pods(&valkey.url(), "").await);
+    proxy.reroute(Route { port: free_port(), fault: Fault::None });
+    shop.choose_for("button", "ann").await;
+    shop.choose_for("button", "bob").await;
+    until_connected(&shop, false).await;
+    // Nobody can know yet that a pod is missing. Later they do.
+    assert_ne!(payments.report_for("button", "ann", 1.0, "").await, Counted);
+    eventually("it is queued", async || {
+        payments.report_for("button", "bob", 1.0, "").await == Queued
+    })
+    .await;
+
+    proxy.reroute(Route { port: valkey.port, fault: Fault::None });
+    eventually("both count", async || shop.totals("button").await == (2, 2.0)).await;
+    assert_totals(&[shop, payments], "button", (2, 2.0)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn after_a_rotation_units_count_once_at_a_pod_that_starts_cut_off_or_finds_valkey_empty() {
+    for finds_it_empty in [false, true] {
+        let (valkey, empty) = (Valkey::start(&[]).await, Valkey::start(&[]).await);
+        let (old_proxy, new_proxy) = (Proxy::to(&valkey).await, Proxy::to(&empty).await);
+        let [mut old] = pods(&old_proxy.url, BUTTON).await;
+        let rotated = "the secret that came after it";
+        for secrets in [format!("{rotated}\n{SECRET}"), rotated.into()] {
+            std::fs::write(old.path("secret"), secrets).unwrap();
+            old.restart().await;
+        }
+        old.choose_each(users("button", 20)).await;
+        assert_totals(std::slice::from_ref(&old), "button", (20, 0.0)).await;
+
+        let nowhere = Route { port: free_port(), fault: Fault::None };
+        old_proxy.reroute(nowhere);
+        if !finds_it_empty {
+            new_proxy.reroute(nowhere);
+        }
+        let new = pod(&new_proxy.url).experiments(BUTTON);
+        std::fs::write(new.path("secret"), rotated).unwrap();
+        let new = new.start().await;
+        let shown = new.choose_each(users("button", 30)).await;
+        assert_eq!(old.report_for("button", "user-1@example.com", 1.0, "").await, Queued);
+
+        let port = if finds_it_empty { empty.port } else { valkey.port };
+        for proxy in [&old_proxy, &new_proxy] {
+            proxy.reroute(Route { port, fault: Fault::None });
+        }
+        eventually("they are one fleet", async || new.totals("button").await == (30, 1.0)).await;
+        assert_eq!(old.report(&shown[25].id, 1.0).await, Counted);
+        assert_eq!(old.report_for("button", "user-25@example.com", 1.0, "").await, Duplicate);
+        old.choose_each(users("button", 30)).await;
+        assert_totals(&[old, new], "button", (30, 2.0)).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_deleted_experiments_units_are_freed_and_no_others() {
+    let valkey = Valkey::start(&[]).await;
+    let [pod] = pods(&valkey.url(), BUTTON).await;
+    pod.ctl("create doomed --arms a,b").await.ok();
+    pod.choose_each(users("doomed", 1000)).await;
+    pod.choose_each(users("button", 10)).await;
+    until_connected(&pod, true).await;
+    let count = "local\tn=0;for\t_,k\tin\tipairs(redis.call('KEYS','*:u:*'))do\tn=n+redis.call('HLEN',k)end;return(n)";
+    let units =
+        async || valkey.cli(&format!("EVAL {count} 0")).await.trim().parse::<u32>().unwrap();
+    assert_eq!(units().await, 1010);
+
+    pod.ctl("delete doomed --yes").await.ok();
+    pod.ctl("create doomed --arms a,b").await.ok();
+    pod.choose_for("doomed", "ann").await;
+    eventually("they are freed", async || units().await == 11).await;
+    pod.choose_each(users("button", 10)).await;
+    assert_totals(&[pod], "button", (10, 0.0)).await;
 }

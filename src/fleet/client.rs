@@ -1,0 +1,130 @@
+//! Keeps a connection to Valkey, and runs a script on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use redis::{Cmd, FromRedisValue, InfoDict, RedisError, RedisResult, ToRedisArgs, Value};
+
+use super::diagnosis::{eviction_warning, explain};
+
+/// The longest that a report waits to learn that Valkey has frozen.
+pub const TIMEOUT: Duration = Duration::from_millis(500);
+
+/// Opens connections to the server that holds a fleet's keys. The simulation has one with faults.
+pub trait Dial: Send + Sync {
+    fn dial(&self) -> anyhow::Result<Box<dyn Socket>>;
+
+    /// The key that the script finds all others from.
+    fn meta_key(&self) -> &str;
+
+    /// Holds no password.
+    fn address(&self) -> &str;
+}
+
+pub trait Socket: Send {
+    fn query(&mut self, command: &Cmd, timeout: Duration) -> RedisResult<Value>;
+}
+
+pub struct Client {
+    dialer: Arc<dyn Dial>,
+    socket: Option<Box<dyn Socket>>,
+    script: &'static str,
+    script_hash: String,
+    warning: Option<String>,
+}
+
+impl Client {
+    pub fn new(dialer: Arc<dyn Dial>, script: &'static str) -> Client {
+        let script_hash = sha1_smol::Sha1::from(script).digest().to_string();
+        Client { dialer, socket: None, script, script_hash, warning: None }
+    }
+
+    pub fn run<T: FromRedisValue>(
+        &mut self,
+        operation: &str,
+        args: impl ToRedisArgs,
+        timeout: Duration,
+    ) -> anyhow::Result<T> {
+        let mut command = self.script_call(operation);
+        Ok(redis::from_redis_value(self.query(command.arg(args), timeout)?)?)
+    }
+
+    /// A missing field reads as empty.
+    pub fn read_meta(&mut self, fields: [&str; 2]) -> anyhow::Result<[Vec<u8>; 2]> {
+        let mut command = redis::cmd("HMGET");
+        command.arg(self.dialer.meta_key()).arg(&fields);
+        let (first, second) = redis::from_redis_value(self.query(&command, TIMEOUT)?)?;
+        Ok([first, second].map(Option::unwrap_or_default))
+    }
+
+    pub fn disconnect(&mut self) {
+        self.socket = None;
+    }
+
+    /// What was wrong with the server when it was last dialled, though it works for now.
+    pub fn warning(&self) -> Option<String> {
+        self.warning.clone()
+    }
+
+    /// Unless the script itself refuses, a failure drops the connection: a late reply would answer
+    /// the wrong call, and the server may no longer be the primary.
+    fn query(&mut self, command: &Cmd, timeout: Duration) -> anyhow::Result<Value> {
+        let mut socket = self.socket.take().map_or_else(|| self.connect(), Ok)?;
+        let reply = match self.query_on(&mut *socket, command, timeout) {
+            Ok(value) => Ok(value),
+            Err(error) if error.code() == Some("BANDITD") => {
+                Err(anyhow!("{}", error.detail().unwrap_or_default()))
+            }
+            Err(error) => return Err(explain(&error)),
+        };
+        self.socket = Some(socket);
+        reply
+    }
+
+    fn connect(&mut self) -> anyhow::Result<Box<dyn Socket>> {
+        let mut socket = self.dialer.dial()?;
+        self.greet(&mut *socket).map_err(|error| explain(&error))?;
+        Ok(socket)
+    }
+
+    /// Tells the script which server process this is, unless the user may not ask that.
+    fn greet(&mut self, socket: &mut dyn Socket) -> RedisResult<()> {
+        let info: InfoDict =
+            match socket.query(redis::cmd("INFO").arg(&["server", "memory"]), TIMEOUT) {
+                Ok(info) => redis::from_redis_value(info)?,
+                Err(error) if error.is_io_error() => return Err(error),
+                Err(_) => return Ok(()),
+            };
+        self.warning = eviction_warning(&info);
+        let server: String = info.get("run_id").unwrap_or_default();
+        self.query_on(socket, self.script_call("greet").arg(server), TIMEOUT).map(drop)
+    }
+
+    fn query_on(
+        &self,
+        socket: &mut dyn Socket,
+        command: &Cmd,
+        timeout: Duration,
+    ) -> RedisResult<Value> {
+        socket.query(command, timeout).or_else(|error: RedisError| {
+            if error.code() != Some("NOSCRIPT") {
+                return Err(error);
+            }
+            socket.query(redis::cmd("SCRIPT").arg("LOAD").arg(self.script), TIMEOUT)?;
+            socket.query(command, timeout)
+        })
+    }
+
+    fn script_call(&self, operation: &str) -> Cmd {
+        let (mut command, meta) = (redis::cmd("EVALSHA"), self.dialer.meta_key());
+        // A key that never exists makes a Cluster refuse the call while the slot is half migrated.
+        command
+            .arg(&self.script_hash)
+            .arg(2)
+            .arg(meta)
+            .arg(format!("{meta}:absent"))
+            .arg(operation);
+        command
+    }
+}
