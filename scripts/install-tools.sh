@@ -111,7 +111,7 @@ need "Install Chromium, as \`chromium\`" chromium
 
 once from_pypi ruff==0.17.8 mypy==2.5.0 pytest==9.2.0 hatchling==1.33.0 httptools==0.9.0 \
   openfeature-sdk==0.11.0 openfeature-provider-ofrep==0.3.0 grpcio==1.86.1 grpcio-tools==1.86.1 \
-  duckdb==2.0.1
+  duckdb==2.0.1 numpy==2.4.6
 
 for folder in clients/node tests/clients tests/browser; do
   if [[ ! $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]]; then

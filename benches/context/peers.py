@@ -7,7 +7,7 @@ from instances import Floats, Instance, Ints, batches
 
 
 def standardised(column: Floats) -> Floats:
-    return (column - column.mean()) / (column.std() or 1)
+    return (column - float(column.mean())) / (float(column.std()) or 1)
 
 
 def lin_ucb(instance: Instance, alpha: float, ridge: float) -> Ints:

@@ -64,6 +64,7 @@ async fn main() -> Result<()> {
     let tables = &mut table::Tables::default();
     rows::choose::targets(tables).await?;
     rows::event_log::targets(tables).await?;
+    rows::context::targets(tables).await?;
     rows::callers::targets(tables).await?;
     rows::report::targets(tables).await?;
     rows::latency::targets(tables).await?;

@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod callers;
 pub mod choose;
+pub mod context;
 pub mod dashboard;
 pub mod event_log;
 pub mod footprint;
