@@ -21,6 +21,34 @@ tests:
               summary: dead makes decisions but gets no rewards
               description: Check the service that reports, and banditd_reports_total by outcome.
 
+  - name: rewards in staging say nothing of production, but those of its own fleet do
+    interval: 1m
+    input_series:
+      - {series: 'banditd_decisions_total{experiment="dead", namespace="production", instance="a"}', values: 0+100x120}
+      - {series: 'banditd_decisions_total{experiment="paid", namespace="production", instance="a"}', values: 0+100x120}
+      - {series: 'banditd_rewards_total{experiment="dead", namespace="staging", instance="b"}', values: 0+1x120}
+      - {series: 'banditd_rewards_total{experiment="paid", namespace="payments", instance="c"}', values: 0+1x120}
+      - {series: 'banditd_fleet_member{fleet="1", namespace="production", instance="a"}', values: 1x120}
+      - {series: 'banditd_fleet_member{fleet="2", namespace="staging", instance="b"}', values: 1x120}
+      - {series: 'banditd_fleet_member{fleet="1", namespace="payments", instance="c"}', values: 1x120}
+    alert_rule_test:
+      - alertname: BanditdRewardsStopped
+        eval_time: 110m
+        exp_alerts:
+          - exp_labels: {severity: warning, experiment: dead, namespace: production}
+            exp_annotations:
+              summary: dead makes decisions but gets no rewards
+              description: Check the service that reports, and banditd_reports_total by outcome.
+
+  - name: a disk that fails for 90 seconds and heals wakes nobody
+    interval: 15s
+    input_series:
+      - {series: 'banditd_disk_failing{instance="a"}', values: 0x3 1x6 0x40}
+    alert_rule_test:
+      - {alertname: BanditdDiskFailing, eval_time: 4m, exp_alerts: []}
+      - {alertname: BanditdDiskFailing, eval_time: 5m, exp_alerts: []}
+      - {alertname: BanditdDiskFailing, eval_time: 6m, exp_alerts: []}
+
   - name: a breach that every pod knows of is one alert
     interval: 1m
     input_series:
@@ -59,8 +87,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
-              summary: a dropped reports that it had queued
-              description: They could no longer be counted when Valkey came back. See its log.
+              summary: a has found events to be lost
+              description: They came too late for Valkey, or went missing with its data. See its log.
       - alertname: BanditdDiskFailing
         eval_time: 10m
         exp_alerts:

@@ -1,12 +1,19 @@
 groups:
   - name: banditd
     rules:
-      # Summed over pods, since one service may choose and another report. Raise the 2000 or the
-      # hour for an experiment that converts less than once in 200 decisions.
+      # Summed over a namespace's pods, since one service may choose and another report. The last part
+      # also accepts rewards in any other namespace of the same fleet. Raise the 2000 or the hour for
+      # an experiment that converts less than once in 200 decisions.
       - alert: BanditdRewardsStopped
         expr: |
-          sum by (experiment) (increase(banditd_decisions_total[1h])) > 2000
-          unless sum by (experiment) (increase(banditd_rewards_total[1h])) > 0
+          sum by (cluster, namespace, experiment) (increase(banditd_decisions_total[1h])) > 2000
+          unless sum by (cluster, namespace, experiment) (increase(banditd_rewards_total[1h])) > 0
+          unless on (cluster, namespace, experiment) (
+            banditd_decisions_total * on (cluster, namespace, job, instance) group_left (fleet) banditd_fleet_member
+            and on (fleet, experiment)
+            (increase(banditd_rewards_total[1h]) > 0)
+              * on (cluster, namespace, job, instance) group_left (fleet) banditd_fleet_member
+          )
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -14,7 +21,7 @@ groups:
           description: Check the service that reports, and banditd_reports_total by outcome.
 
       - alert: BanditdGuardrailBreached
-        expr: max by (experiment, arm, guardrail) (banditd_guardrail_breach) == 1
+        expr: max by (cluster, namespace, experiment, arm, guardrail) (banditd_guardrail_breach) == 1
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.guardrail }} has disabled {{ $labels.arm }} of {{ $labels.experiment }}"
@@ -32,12 +39,13 @@ groups:
         expr: increase(banditd_backlog_dropped_total[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} dropped reports that it had queued"
-          description: They could no longer be counted when Valkey came back. See its log.
+          summary: "{{ $labels.instance }} has found events to be lost"
+          description: They came too late for Valkey, or went missing with its data. See its log.
 
+      # The two minutes bridge a disk that fails on and off. So it takes over three minutes of failing.
       - alert: BanditdDiskFailing
         expr: max_over_time(banditd_disk_failing[2m]) == 1
-        for: 3m
+        for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot write to its data folder"
