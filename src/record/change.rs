@@ -3,6 +3,7 @@
 //! The write-ahead log, a checkpoint, an edit and a fleet's base snapshot are each a list of these.
 //! A checkpoint is the list that builds the state from nothing.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use prost::Message;
@@ -132,7 +133,7 @@ impl Change {
                 generation: id.generation.0,
                 reward: reward_to_wire(id.reward),
                 arms: arms.iter().map(|arm| arm.0).collect(),
-                metrics: metrics.iter().map(|metric| metric.0).collect(),
+                metrics: metrics.iter().map(|metric| metric.0.get()).collect(),
             }),
             Change::CollectGarbage => Kind::CollectGarbage(wire::Empty {}),
             Change::Keyring(keyring) => Kind::Keyring(keyring.to_wire()),
@@ -199,7 +200,7 @@ fn decode(record: Vec<u8>, arms: &mut Vec<Arm>) -> Result<Option<Change>, Invali
         Kind::Free(it) => Change::Free(Lapsed {
             evidence: EvidenceId::from_wire(it.experiment, it.generation, it.reward)?,
             arms: it.arms.into_iter().map(ArmId).collect(),
-            metrics: it.metrics.into_iter().map(MetricId).collect(),
+            metrics: it.metrics.into_iter().filter_map(NonZeroU32::new).map(MetricId).collect(),
         }),
         Kind::CollectGarbage(_) => Change::CollectGarbage,
         Kind::Keyring(keyring) => Change::Keyring(Keyring::from_wire(keyring)?),
