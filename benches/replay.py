@@ -80,7 +80,7 @@ TESTS = [
 
 
 def banditctl(binaries: Path, *arguments: object) -> Any:
-    command = [binaries / "banditctl", *map(str, arguments), "-o", "json"]
+    command = [str(binaries / "banditctl"), *map(str, arguments), "-o", "json"]
     return json.loads(subprocess.check_output(command))
 
 

@@ -91,9 +91,12 @@ impl Draw {
         self.chooser.probability(self.first, request, |arm| self.waiting(arm), memo)
     }
 
-    /// Its chooser's address, and about its size.
-    pub(super) fn chooser(&self) -> (usize, usize) {
-        (Arc::as_ptr(&self.chooser).addr(), self.arms * CHOOSER_BYTES_PER_ARM)
+    fn bytes(&self) -> usize {
+        let lists =
+            size_of_val(&self.waiting[..]) + self.eligible.as_deref().map_or(0, size_of_val);
+        // Calls share a chooser, so only one that alone holds it, beside its publisher, pays for it.
+        let is_alone = Arc::strong_count(&self.chooser) <= 2;
+        lists + if is_alone { self.arms * CHOOSER_BYTES_PER_ARM } else { 0 }
     }
 
     fn waiting(&self, arm: usize) -> u64 {
@@ -111,25 +114,16 @@ impl Decided {
 }
 
 impl Event {
-    pub(super) fn draw(&self) -> Option<&Draw> {
-        match self {
-            Event::Decided(it) | Event::Proposed(it) | Event::Won(it) => it.draw.as_ref(),
-            Event::Reported(_) => None,
-        }
-    }
-
-    /// About the memory that it holds, apart from its chooser.
+    /// About the memory that it holds.
     pub(super) fn bytes(&self) -> usize {
         let text = |text: &Option<Box<str>>| 16 + text.as_deref().map_or(0, str::len);
-        let texts = match self {
+        let held = match self {
             Event::Decided(it) | Event::Proposed(it) | Event::Won(it) => {
-                it.attributes.iter().chain([&it.unit_id]).map(text).sum()
+                let texts: usize = it.attributes.iter().chain([&it.unit_id]).map(text).sum();
+                texts + it.draw.as_ref().map_or(0, Draw::bytes)
             }
             Event::Reported(it) => text(&it.names.event_id) + text(&it.names.unit_id),
         };
-        let lists = |draw: &Draw| {
-            size_of_val(&draw.waiting[..]) + draw.eligible.as_deref().map_or(0, size_of_val)
-        };
-        size_of::<Event>() + texts + self.draw().map_or(0, lists)
+        size_of::<Event>() + held
     }
 }

@@ -158,7 +158,9 @@ fn metric_name(settings: &Settings, id: MetricId) -> Option<&str> {
 }
 
 fn unit_hash(token: &DecisionToken) -> Option<String> {
-    Some(token.owner?.0.iter().map(|byte| format!("{byte:02x}")).collect())
+    let mut bytes = [0; 16];
+    bytes[4..].copy_from_slice(&token.owner?.0);
+    Some(format!("{:024x}", u128::from_be_bytes(bytes)))
 }
 
 fn text_of(time: Time, last: &mut (Time, String)) -> &str {

@@ -26,6 +26,8 @@ use crate::record::Secrets;
 
 /// The memory that waiting events may hold.
 const QUEUE_BYTES: usize = 32 << 20;
+/// A log that is this far behind gives up probabilities, which cost the most, to keep the lines.
+const BEHIND_BYTES: usize = QUEUE_BYTES / 4 * 3;
 /// A stop waits no longer for the last lines. The evidence is safe by then.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -66,8 +68,6 @@ enum Message {
 pub struct EventLog {
     queue: Sender<Message>,
     state: Arc<State>,
-    /// The address of the chooser that was queued last. Events share one, so it counts once.
-    last_chooser: AtomicUsize,
     has_unit_ids: bool,
 }
 
@@ -83,7 +83,7 @@ impl EventLog {
         let (queue, messages) = mpsc::channel();
         let writer = Writer::new(folder, secrets, state.clone());
         thread::Builder::new().name("event-log".into()).spawn(move || writer.run(&messages))?;
-        Ok(EventLog { queue, state, last_chooser: 0.into(), has_unit_ids })
+        Ok(EventLog { queue, state, has_unit_ids })
     }
 
     /// A unit's own id, if it may be written.
@@ -91,11 +91,13 @@ impl EventLog {
         self.has_unit_ids.then(|| id.into())
     }
 
-    pub fn send(&self, event: Event) {
-        let chooser = event.draw().map(Draw::chooser);
-        let is_new = |(address, _): &(usize, usize)| self.last_chooser.load(Relaxed) != *address;
-        let chooser = chooser.filter(is_new);
-        let bytes = event.bytes() + chooser.map_or(0, |(_, bytes)| bytes);
+    pub fn send(&self, mut event: Event) {
+        if let Event::Decided(decided) | Event::Proposed(decided) = &mut event
+            && self.state.queued_bytes.load(Relaxed) > BEHIND_BYTES
+        {
+            decided.draw = None;
+        }
+        let bytes = event.bytes();
         if self.state.queued_bytes.fetch_add(bytes, Relaxed) > QUEUE_BYTES {
             self.state.queued_bytes.fetch_sub(bytes, Relaxed);
             // A proposal is no line yet. If it wins, it is written without its probability.
@@ -103,7 +105,6 @@ impl EventLog {
             self.state.counts.dropped.fetch_add(is_line.into(), Relaxed);
             return;
         }
-        chooser.into_iter().for_each(|(address, _)| self.last_chooser.store(address, Relaxed));
         self.queue.send(Message::Event(event, bytes)).ok();
     }
 

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::folder::Folder;
 use super::line::Lines;
-use super::{Decided, Event, Message, QUEUE_BYTES, State};
+use super::{BEHIND_BYTES, Decided, Event, Message, State};
 use crate::bandit::{Cohort, Memo, Time};
 use crate::record::{DecisionId, Secrets};
 
@@ -110,9 +110,8 @@ impl Writer {
         }
     }
 
-    /// A log that falls behind gives up probabilities, which cost the most, before it gives up lines.
     fn decision(&mut self, decided: &Decided, queued_bytes: usize) {
-        let has_time = queued_bytes < QUEUE_BYTES / 4 * 3 && !self.state.is_stopping.load(Relaxed);
+        let has_time = queued_bytes <= BEHIND_BYTES && !self.state.is_stopping.load(Relaxed);
         let token = &decided.token;
         let draw = decided.draw.as_ref().filter(|_| has_time);
         let probability = match token.cohort {

@@ -144,3 +144,19 @@ fn the_probability_is_true_for_each_visitors_context() {
     });
     assert!(phone[1] > 0.3 && desktop[1] < 0.05, "{phone:?} and {desktop:?}");
 }
+
+#[test]
+fn the_probability_is_true_for_scores_that_are_huge_or_all_alike() {
+    for policy in [Policy::Auto, Policy::Thompson] {
+        for (means, spread) in
+            [([0.0, 2e-5, 4e-5, -1.0, -1.0], 1e6), ([0.0, 0.0, 0.0, -1.0, -1.0], 0.0)]
+        {
+            let mut rig = Rig::new(5, &format!("policy = '{policy}'\nreward = 'score'"));
+            for (arm, mean) in means.into_iter().enumerate() {
+                rig.add(arm, 0, rig.now, Tally::of_values(1_000_000, 1e9 + mean, spread));
+            }
+            assert_true(&mut rig, Request::ONE, [0; 5]);
+            assert_true(&mut rig, Request::ONE, [60_000, 60_000, 70_000, 0, 0]);
+        }
+    }
+}

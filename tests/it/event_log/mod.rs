@@ -103,6 +103,20 @@ async fn the_files_stay_within_their_bound_and_keep_the_newest_lines() {
     assert!(decisions.iter().rev().zip(events.iter().rev()).all(|(a, b)| b["decision_id"] == a.id));
 }
 
+#[tokio::test]
+async fn calls_that_alternate_between_large_experiments_lose_nothing() {
+    let mut sidecar = Sidecar::builder().args(LOG).start().await;
+    let arms: Vec<String> = (0..1000).map(|arm| arm.to_string()).collect();
+    for name in ["one", "other"] {
+        sidecar.ctl(&format!("create {name} --policy split --arms {}", arms.join(","))).await.ok();
+    }
+    sidecar
+        .choose_each((0..1000).map(|it| choose_request(["one", "other"][it % 2])).collect())
+        .await;
+    let events = events(&mut sidecar).await;
+    assert_eq!(events.iter().filter(|event| event["probability"] == 0.001).count(), 1000);
+}
+
 /// Only Linux can change the limits of another process.
 #[cfg(target_os = "linux")]
 #[tokio::test]

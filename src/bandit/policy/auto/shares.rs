@@ -42,7 +42,15 @@ pub struct Score {
 impl Score {
     pub fn new([centre, width]: [f64; 2], correction: Correction) -> Score {
         // Arms that are certain and level tie, and so share their chance as if they were not certain.
-        Score { centre, width: width.max(centre.abs() * 1e-13).max(1e-30), correction }
+        Score { centre, width: width.max(1e-30), correction }
+    }
+
+    fn lowered_by(mut self, amount: f64) -> Score {
+        self.centre -= amount;
+        if self.correction.kept < 1.0 {
+            self.correction.cautious -= amount;
+        }
+        self
     }
 }
 
@@ -74,6 +82,9 @@ impl Curve for Score {
 
 /// The draws are narrow, so most arms cannot win and are left out of the integral.
 pub fn of(scores: &[Score], memo: &mut Memo) -> Vec<f64> {
+    // Measured from the leader, a draw that is narrow beside its centre keeps its digits.
+    let leader = scores.iter().map(Curve::mean).fold(f64::MIN, f64::max);
+    let scores: Vec<Score> = scores.iter().map(|score| score.lowered_by(leader)).collect();
     let bar = scores.iter().map(|score| score.ends()[0]).fold(f64::MIN, f64::max);
     let contenders = || scores.iter().enumerate().filter(|(_, score)| score.ends()[1] >= bar);
     let parameters = contenders()
