@@ -88,6 +88,13 @@ impl Sidecar {
         Ok(sidecar)
     }
 
+    /// Restarts it with this experiments file, which is the quick way to make thousands.
+    pub async fn define(&mut self, experiments: &str) -> Result<()> {
+        fs::write(self.folder.path().join("experiments.toml"), experiments)?;
+        self.command.args(["--experiments", "experiments.toml"]);
+        self.restart().await
+    }
+
     /// Kills the process and starts it on the same data.
     pub async fn restart(&mut self) -> Result<()> {
         self.process.kill()?;

@@ -1,13 +1,13 @@
-//! Keeps the work that nobody waits for to a fifth of the time, however many pages are open.
+//! Keeps the work that nobody waits for to a tenth of the time, however many pages are open.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-const REST_PER_WORK: u32 = 4;
+const REST_PER_WORK: u32 = 9;
 /// A wait for a sidecar that does not answer is no work, and needs no long rest.
-const LONGEST_REST: Duration = Duration::from_secs(4);
+const LONGEST_REST: Duration = Duration::from_secs(5);
 
 /// It holds the time at which the last rest ends.
 #[derive(Default)]

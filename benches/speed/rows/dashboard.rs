@@ -77,19 +77,20 @@ struct Dashboard {
 impl Dashboard {
     /// Among the experiments are [`NAME`] and one of 10,000 arms. All have had traffic.
     async fn start(experiments: usize) -> Result<Dashboard> {
-        let sidecar = Sidecar::with_arms(Mode::Alone, 10).await?;
+        let mut sidecar = Sidecar::with_arms(Mode::Alone, 10).await?;
         sidecar.create("catalogue", limits::ARMS, Settings::default()).await?;
         for _ in 0..100 {
             sidecar.play_batch("catalogue").await?;
         }
         let names: Vec<_> = (2..experiments).map(|index| format!("experiment-{index}")).collect();
+        let table = |name| format!("[experiments.{name}]\narms = ['a', 'b', 'c']\n");
+        sidecar.define(&names.iter().map(table).collect::<String>()).await?;
         for names in names.chunks(50) {
-            try_join_all(names.iter().map(|it| sidecar.create(it, 3, Settings::default()))).await?;
             let requests = names.iter().cycle().take(limits::BATCH).map(|it| workload::choose(it));
-            sidecar
-                .client
-                .choose_batch(&ChooseBatchRequest { requests: requests.collect() })
-                .await?;
+            let batch = ChooseBatchRequest { requests: requests.collect() };
+            let decisions = sidecar.client.choose_batch(&batch).await?.into_iter();
+            let rewarded: Vec<_> = decisions.step_by(11).map(|decision| decision.id).collect();
+            sidecar.client.report_batch(&rewarded).await?;
         }
         let (port, mut command) =
             (process::free_port()?, Command::new(OPTIONS.binaries().join("banditctl")));
