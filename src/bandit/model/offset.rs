@@ -49,17 +49,23 @@ pub struct Offset {
     link: Link,
     /// The factor or the shift.
     size: f64,
+    /// For a factor on scores, which are counted from their mean: how far below that their 0 is.
+    zero: f64,
 }
 
 impl Offset {
-    pub const NONE: Offset = Offset { link: Link::Shift, size: 0.0 };
+    pub const NONE: Offset = Offset { link: Link::Shift, size: 0.0, zero: 0.0 };
 
     pub fn new(link: Link, level: f64) -> Offset {
-        Offset { link, size: link.size(level) }
+        Offset::of_size(link, link.size(level))
     }
 
     pub fn of_size(link: Link, size: f64) -> Offset {
-        Offset { link, size }
+        Offset { link, size, zero: 0.0 }
+    }
+
+    pub fn with_zero(self, zero: f64) -> Offset {
+        Offset { zero, ..self }
     }
 
     pub fn level(self) -> f64 {
@@ -72,14 +78,16 @@ impl Offset {
         let weighted: f64 = offsets().zip(sizes).map(|(size, trials)| size * trials).sum();
         let average = weighted / sizes.iter().sum::<f64>().max(1e-9);
         let centred = |size| if link == Link::Shift { size - average } else { size / average };
-        offsets().map(|size| Offset { link, size: centred(size) }).collect()
+        offsets().map(|size| Offset::of_size(link, centred(size))).collect()
     }
 
     /// What counts made at this level say about the mean at the average level.
     pub fn remove(self, Counts { trials, sum }: Counts) -> Counts {
         let exposure = trials * self.size;
         match self.link {
-            Link::Successes => Counts { trials: exposure, sum },
+            Link::Successes => {
+                Counts { trials: exposure, sum: sum + self.zero * (trials - exposure) }
+            }
             Link::Failures => Counts { trials: exposure, sum: exposure - (trials - sum) },
             Link::Shift => Counts { trials, sum: sum - exposure },
         }

@@ -15,6 +15,7 @@ const RECENT_TRIALS: f64 = 200.0;
 #[derive(Debug, Clone)]
 pub struct Exposures {
     link: Link,
+    zero: f64,
     buckets: usize,
     /// By arm and then by bucket: the mean effect of the visitors, and their trials.
     levels: Vec<(f64, f64)>,
@@ -48,7 +49,7 @@ impl Exposures {
                 *trials = trials.max(sum.trials);
             }
         }
-        Exposures { link, buckets, levels }
+        Exposures { link, zero: observations.score_mean.unwrap_or(0.0), buckets, levels }
     }
 
     /// Takes from `newer` the arms and buckets that `is_current` accepts.
@@ -61,7 +62,7 @@ impl Exposures {
     }
 
     pub fn of(&self, arm: usize, bucket: usize) -> Offset {
-        Offset::new(self.link, self.levels[arm * self.buckets + bucket].0)
+        Offset::new(self.link, self.levels[arm * self.buckets + bucket].0).with_zero(self.zero)
     }
 
     /// For each arm's trials until the next fit.
@@ -73,7 +74,7 @@ impl Exposures {
                     recent += Counts::at(self.link.size(*level), *trials);
                 }
             }
-            Offset::of_size(self.link, recent.mean())
+            Offset::of_size(self.link, recent.mean()).with_zero(self.zero)
         };
         self.levels.chunks(self.buckets).map(of_arm).collect()
     }

@@ -1,7 +1,8 @@
 //! How a visitor's attributes move each arm's mean.
 //!
-//! Each value of each attribute has an effect on each arm: on the logarithm of a rate, or added to a
-//! score. The effect is a level that the arms share, and an interaction that is the arm's own. Both
+//! Each value of each attribute has an effect on each arm: on the logarithm of a rate or of a score
+//! such as a latency, or added to any other score.
+//! The effect is a level that the arms share, and an interaction that is the arm's own. Both
 //! are about zero unless the evidence says otherwise. `docs/model.md` has the equations.
 //!
 //! 1. [`observed`] lays an attribute's sums out by arm, and by the [`groups`] of its values.
@@ -35,6 +36,8 @@ const SELECTION: f64 = 0.6;
 #[derive(Debug, Clone)]
 pub struct Effects {
     pub link: Link,
+    /// What a trial says of an effect, over what it says of the main factor.
+    pub precision: f64,
     /// In the order in which they were fitted.
     pub attributes: Vec<AttributeEffects>,
 }
@@ -53,7 +56,8 @@ impl Effects {
         for (_, table) in tables {
             sweep.fit(table);
         }
-        Effects { link: observations.link, attributes: sweep.finish() }
+        let precision = observations.score_mean.map_or(1.0, |mean| mean * mean);
+        Effects { link: observations.link, precision, attributes: sweep.finish() }
     }
 
     /// By group and then by arm: the factor or the shift among the visitors of each of an attribute's

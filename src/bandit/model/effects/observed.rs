@@ -8,7 +8,7 @@ use crate::bandit::fit::{Trials, Weight};
 use crate::bandit::model::counts::{Counts, Likelihood};
 use crate::bandit::model::offset::Link;
 use crate::bandit::model::outliers::Outliers;
-use crate::bandit::model::quantity::Quantity;
+use crate::bandit::model::quantity::{Quantity, Scale};
 use crate::bandit::{ArmId, RewardKind, Tally};
 
 /// A category has a group of its own from this many trials on, or sooner if they are expected to
@@ -22,9 +22,16 @@ const MOST_CELLS: usize = 65_536;
 const FEWEST_GROUPS: usize = 8;
 /// The size of an ordinary effect, by which attributes are ranked.
 const USUAL_EFFECT: f64 = 0.3;
+/// Scores that are never negative are multiplied by their effects, as latencies are, unless their
+/// mean is over this many deviations. A factor would then be much the same as a shift.
+const LARGEST_SCALED_MEAN: f64 = 4.0;
+/// Such scores are fitted as a rate of this size, with as many trials as give them their precision.
+const SCORES_AS_RATE: f64 = 0.001;
 
 pub struct Observations<'a> {
     pub link: Link,
+    /// If the effects multiply scores: their mean, in deviations.
+    pub score_mean: Option<f64>,
     pub arms: usize,
     pub buckets: usize,
     pub evidence: &'a ContextEvidence,
@@ -46,6 +53,8 @@ pub struct Entry {
     pub bucket: u32,
     /// The trials that are still to come of its decisions.
     immature: f32,
+    /// The arm has an outlier in this bucket. Sums by attribute cannot set one value aside.
+    has_outlier: bool,
     /// For a rate, the sum is of the rarer outcome.
     pub counts: Counts,
 }
@@ -79,6 +88,7 @@ impl<'a> Observations<'a> {
         let reader = Reader::new(trials, quantity, outliers);
         Some(Observations {
             link: reader.link,
+            score_mean: reader.score_mean,
             arms: trials.arms(),
             buckets: trials.timeline.starts.len(),
             evidence,
@@ -98,12 +108,23 @@ impl Observed {
             counts: vec![Counts::default(); cells],
             immature: vec![0.0; cells],
         };
-        for entry in self.entries.iter().filter(|it| counts(it.arm as usize, it.bucket as usize)) {
+        for entry in self
+            .entries
+            .iter()
+            .filter(|it| !it.has_outlier && counts(it.arm as usize, it.bucket as usize))
+        {
             let cell = entry.group as usize * all.arms + entry.arm as usize;
             table.counts[cell] += entry.counts;
             table.immature[cell] += f64::from(entry.immature);
         }
-        table.counts.iter_mut().for_each(|counts| *counts = all.link.likelihood().clamp(*counts));
+        for counts in &mut table.counts {
+            if let Some(mean) = all.score_mean {
+                let (trials, total) = (counts.trials, counts.sum + mean * counts.trials);
+                *counts =
+                    Counts { trials: trials * mean * mean / SCORES_AS_RATE, sum: mean * total };
+            }
+            *counts = all.link.likelihood().clamp(*counts);
+        }
         table
     }
 }
@@ -134,19 +155,21 @@ struct Reader<'a, 'b> {
     quantity: &'b Quantity,
     positions: HashMap<ArmId, usize>,
     link: Link,
+    score_mean: Option<f64>,
     /// Of one trial.
     variance: f64,
-    /// The arms and buckets with an outlier. Sums by attribute cannot set one value aside.
+    /// The arms and buckets with an outlier.
     spoilt: Vec<(usize, usize)>,
 }
 
 impl<'a, 'b> Reader<'a, 'b> {
     fn new(trials: &'b Trials<'a>, quantity: &'b Quantity, outliers: &Outliers) -> Self {
         let (mut all, mut spoilt) = (Counts::UNIFORM, Vec::new());
-        let likelihood = quantity.likelihood();
+        let (likelihood, mut has_negatives) = (quantity.likelihood(), false);
         for arm in 0..trials.arms() {
             for (bucket, cell, weight) in trials.live(arm) {
                 all += quantity.counts(arm, &cell.tally, weight);
+                has_negatives |= cell.tally.sum.hi() < 0.0;
                 if likelihood == Likelihood::Gaussian && outliers.excludes(arm, cell) {
                     spoilt.push((arm, bucket));
                 }
@@ -155,9 +178,24 @@ impl<'a, 'b> Reader<'a, 'b> {
         let mean = likelihood.clamp(all).mean();
         // Revenue is in proportion to the rate of orders, however high that is.
         let is_revenue = trials.input.settings.reward == RewardKind::Revenue;
-        let link = if is_revenue { Link::Successes } else { Link::for_mean(likelihood, mean) };
+        let Scale { origin, unit, .. } = quantity.scale(0);
+        let is_scaled = |mean: &f64| !has_negatives && *mean > 0.0 && *mean <= LARGEST_SCALED_MEAN;
+        let score_mean = Some(origin / unit).filter(is_scaled);
+        let link = if is_revenue || score_mean.is_some() {
+            Link::Successes
+        } else {
+            Link::for_mean(likelihood, mean)
+        };
         let positions = trials.input.arm_ids().zip(0..).collect();
-        Reader { trials, quantity, positions, link, variance: likelihood.variance(mean), spoilt }
+        Reader {
+            trials,
+            quantity,
+            positions,
+            link,
+            score_mean,
+            variance: likelihood.variance(mean),
+            spoilt,
+        }
     }
 
     fn observe(&self, attribute: AttributeId) -> Observed {
@@ -168,9 +206,11 @@ impl<'a, 'b> Reader<'a, 'b> {
             values.push(Value { code: Code::MISSING, end: Code(1), trials: 0.0 });
             for arm in 0..self.trials.arms() {
                 let cells = self.trials.live(arm);
-                entries.extend(cells.filter_map(|(bucket, cell, weight)| {
-                    self.entry(arm, 0, bucket, &cell.tally, weight)
-                }));
+                entries.extend(
+                    cells.map(|(bucket, cell, weight)| {
+                        self.entry(arm, 0, bucket, &cell.tally, weight)
+                    }),
+                );
             }
         }
         for series in self.trials.context().series(attribute) {
@@ -180,9 +220,7 @@ impl<'a, 'b> Reader<'a, 'b> {
                 values.push(Value { code, end: Code(code.0 + (1 << series.shift)), trials: 0.0 });
             }
             for (bucket, tally, weight) in self.trials.of_value(&series) {
-                let Some(entry) = self.entry(arm, values.len() - 1, bucket, &tally, weight) else {
-                    continue;
-                };
+                let entry = self.entry(arm, values.len() - 1, bucket, &tally, weight);
                 entries.push(entry);
                 if has_rest {
                     let (counts, immature) = (entry.counts * -1.0, -entry.immature);
@@ -190,7 +228,11 @@ impl<'a, 'b> Reader<'a, 'b> {
                 }
             }
         }
-        entries.iter().for_each(|entry| values[entry.group as usize].trials += entry.counts.trials);
+        for Entry { arm, group, counts, .. } in &entries {
+            // Each visitor counts once, however precise the scores of their arm are.
+            values[*group as usize].trials +=
+                counts.trials / self.quantity.scale(*arm as usize).precision;
+        }
         values.iter_mut().for_each(|value| value.trials = value.trials.max(0.0));
         let groups = self.group(attribute, &values);
         entries.iter_mut().for_each(|it| it.group = groups.of_index(it.group as usize) as u32);
@@ -212,14 +254,20 @@ impl<'a, 'b> Reader<'a, 'b> {
         bucket: usize,
         tally: &Tally,
         weight: Weight,
-    ) -> Option<Entry> {
+    ) -> Entry {
         let mut counts = self.quantity.counts(arm, tally, weight);
         if self.link == Link::Failures {
             counts.sum = counts.trials - counts.sum;
         }
         let immature = weight.immature(tally) as f32;
-        let entry =
-            Entry { arm: arm as u32, group: value as u32, bucket: bucket as u32, immature, counts };
-        self.spoilt.binary_search(&(arm, bucket)).is_err().then_some(entry)
+        let has_outlier = self.spoilt.binary_search(&(arm, bucket)).is_ok();
+        Entry {
+            arm: arm as u32,
+            group: value as u32,
+            bucket: bucket as u32,
+            immature,
+            has_outlier,
+            counts,
+        }
     }
 }

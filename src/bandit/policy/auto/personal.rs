@@ -36,7 +36,7 @@ impl Personal {
     /// `information` is each arm's horizon times the variance of a trial. `sign` is -1 where lower
     /// is better.
     pub fn new(effects: &Effects, information: f64, sign: f64) -> Personal {
-        let link = effects.link;
+        let (link, information) = (effects.link, information * effects.precision);
         let wants_more = (sign > 0.0) == (link == Link::Successes);
         let adjustment = |effect: &Effect, share: f64| {
             let multiplier = CELL_BONUS * bonus_multiplier(information * share * effect.variance);
