@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use redis::{Cmd, FromRedisValue, InfoDict, RedisError, RedisResult, ToRedisArgs, Value};
+use redis::{Cmd, FromRedisValue, InfoDict, RedisResult, ToRedisArgs, Value};
 
 use super::diagnosis::{eviction_warning, explain};
 
@@ -26,35 +26,48 @@ pub trait Socket: Send {
     fn query(&mut self, command: &Cmd, timeout: Duration) -> RedisResult<Value>;
 }
 
+pub struct Script {
+    text: String,
+    hash: String,
+}
+
 pub struct Client {
     dialer: Arc<dyn Dial>,
     socket: Option<Box<dyn Socket>>,
-    script: &'static str,
-    script_hash: String,
+    /// The one that has the operation `greet`.
+    greeter: &'static Script,
     warning: Option<String>,
 }
 
+impl Script {
+    pub fn new(text: String) -> Script {
+        Script { hash: sha1_smol::Sha1::from(&text).digest().to_string(), text }
+    }
+}
+
 impl Client {
-    pub fn new(dialer: Arc<dyn Dial>, script: &'static str) -> Client {
-        let script_hash = sha1_smol::Sha1::from(script).digest().to_string();
-        Client { dialer, socket: None, script, script_hash, warning: None }
+    pub fn new(dialer: Arc<dyn Dial>, greeter: &'static Script) -> Client {
+        Client { dialer, socket: None, greeter, warning: None }
     }
 
     pub fn run<T: FromRedisValue>(
         &mut self,
+        script: &Script,
         operation: &str,
         args: impl ToRedisArgs,
         timeout: Duration,
     ) -> anyhow::Result<T> {
-        let mut command = self.script_call(operation);
-        Ok(redis::from_redis_value(self.query(command.arg(args), timeout)?)?)
+        let command = self.script_call(script, operation, args);
+        let reply = self.with_socket(|socket| run_script(socket, script, &command, timeout))?;
+        Ok(redis::from_redis_value(reply)?)
     }
 
     /// A missing field reads as empty.
     pub fn read_meta(&mut self, fields: [&str; 2]) -> anyhow::Result<[Vec<u8>; 2]> {
         let mut command = redis::cmd("HMGET");
         command.arg(self.dialer.meta_key()).arg(&fields);
-        let (first, second) = redis::from_redis_value(self.query(&command, TIMEOUT)?)?;
+        let (first, second) =
+            redis::from_redis_value(self.with_socket(|it| it.query(&command, TIMEOUT))?)?;
         Ok([first, second].map(Option::unwrap_or_default))
     }
 
@@ -69,9 +82,12 @@ impl Client {
 
     /// Unless the script itself refuses, a failure drops the connection: a late reply would answer
     /// the wrong call, and the server may no longer be the primary.
-    fn query(&mut self, command: &Cmd, timeout: Duration) -> anyhow::Result<Value> {
+    fn with_socket(
+        &mut self,
+        query: impl FnOnce(&mut dyn Socket) -> RedisResult<Value>,
+    ) -> anyhow::Result<Value> {
         let mut socket = self.socket.take().map_or_else(|| self.connect(), Ok)?;
-        let reply = match self.query_on(&mut *socket, command, timeout) {
+        let reply = match query(&mut *socket) {
             Ok(value) => Ok(value),
             Err(error) if error.code() == Some("BANDITD") => {
                 Err(anyhow!("{}", error.detail().unwrap_or_default()))
@@ -98,33 +114,31 @@ impl Client {
             };
         self.warning = eviction_warning(&info);
         let server: String = info.get("run_id").unwrap_or_default();
-        self.query_on(socket, self.script_call("greet").arg(server), TIMEOUT).map(drop)
+        run_script(socket, self.greeter, &self.script_call(self.greeter, "greet", server), TIMEOUT)
+            .map(drop)
     }
 
-    fn query_on(
-        &self,
-        socket: &mut dyn Socket,
-        command: &Cmd,
-        timeout: Duration,
-    ) -> RedisResult<Value> {
-        socket.query(command, timeout).or_else(|error: RedisError| {
-            if error.code() != Some("NOSCRIPT") {
-                return Err(error);
-            }
-            socket.query(redis::cmd("SCRIPT").arg("LOAD").arg(self.script), TIMEOUT)?;
-            socket.query(command, timeout)
-        })
-    }
-
-    fn script_call(&self, operation: &str) -> Cmd {
+    fn script_call(&self, script: &Script, operation: &str, args: impl ToRedisArgs) -> Cmd {
         let (mut command, meta) = (redis::cmd("EVALSHA"), self.dialer.meta_key());
         // A key that never exists makes a Cluster refuse the call while the slot is half migrated.
-        command
-            .arg(&self.script_hash)
-            .arg(2)
-            .arg(meta)
-            .arg(format!("{meta}:absent"))
-            .arg(operation);
+        command.arg(&script.hash).arg(2).arg(meta).arg(format!("{meta}:absent"));
+        command.arg(operation).arg(args);
         command
     }
+}
+
+/// Loads the script if the server lacks it.
+fn run_script(
+    socket: &mut dyn Socket,
+    script: &Script,
+    call: &Cmd,
+    timeout: Duration,
+) -> RedisResult<Value> {
+    socket.query(call, timeout).or_else(|error| {
+        if error.code() != Some("NOSCRIPT") {
+            return Err(error);
+        }
+        socket.query(redis::cmd("SCRIPT").arg("LOAD").arg(&script.text), TIMEOUT)?;
+        socket.query(call, timeout)
+    })
 }

@@ -57,4 +57,4 @@ pub use outbox::Outbox;
 pub use protocol::{FileSummary, LONGEST_OUTAGE, PodStatus, Reply, Request, Verdict};
 pub use replica::Replica;
 pub use replicator::{Progress, Replicator};
-pub use script::{SCRIPT, Valkey};
+pub use script::Valkey;

@@ -8,7 +8,7 @@ use anyhow::Context;
 use bytes::Buf;
 use redis::{FromRedisValue, ToRedisArgs, Value};
 
-use super::client::{Client, Dial, TIMEOUT};
+use super::client::{Client, Dial, Script, TIMEOUT};
 use super::pack::{self, pod_name};
 use super::protocol::{
     Caller, GATHER_FOR, Heard, Heartbeat, Joined, LONGEST_OUTAGE, Mode, PodStatus, Purpose, Reply,
@@ -25,10 +25,8 @@ const FORMAT: u32 = 2;
 /// Pods that have been silent for longer, and left nothing unsent, are not listed.
 const GONE_AFTER: Duration = Duration::from_secs(300);
 
-pub static SCRIPT: LazyLock<String> = LazyLock::new(|| {
-    let (outage, gather) = (LONGEST_OUTAGE.as_millis(), GATHER_FOR.as_millis());
-    let parts = [
-        &format!("local FORMAT, LONGEST_OUTAGE, GATHER_MS = {FORMAT}, {outage}, {gather}"),
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
+    script(&[
         include_str!("lua/shared.lua"),
         include_str!("lua/open.lua"),
         include_str!("lua/units.lua"),
@@ -40,10 +38,27 @@ pub static SCRIPT: LazyLock<String> = LazyLock::new(|| {
         include_str!("lua/pods.lua"),
         format1::valkey::LUA,
         include_str!("lua/restore.lua"),
-        "return run()",
-    ];
-    parts.join("\n")
+    ])
 });
+
+/// Each call of a script defines all of its functions anew, which costs more than a small sync itself.
+/// So a sync without units uses only these files.
+static SHORT_SCRIPT: LazyLock<Script> = LazyLock::new(|| {
+    script(&[
+        include_str!("lua/shared.lua"),
+        include_str!("lua/open.lua"),
+        include_str!("lua/orders.lua"),
+        include_str!("lua/events.lua"),
+        include_str!("lua/log.lua"),
+    ])
+});
+
+fn script(files: &[&str]) -> Script {
+    let (outage, gather) = (LONGEST_OUTAGE.as_millis(), GATHER_FOR.as_millis());
+    let constants =
+        format!("local FORMAT, LONGEST_OUTAGE, GATHER_MS = {FORMAT}, {outage}, {gather}");
+    Script::new(format!("{constants}\n{}\nreturn run()", files.join("\n")))
+}
 
 type Bytes = Vec<u8>;
 
@@ -123,7 +138,7 @@ impl Valkey {
         operation: &str,
         args: impl ToRedisArgs,
     ) -> anyhow::Result<T> {
-        self.client.run(operation, args, TIMEOUT)
+        self.client.run(&SCRIPT, operation, args, TIMEOUT)
     }
 
     fn keyring(&mut self) -> anyhow::Result<StoredKeyring> {
@@ -141,7 +156,7 @@ impl Valkey {
     /// This reply holds all that the fleet knows, so it gets more time.
     fn read_format_1(&mut self) -> anyhow::Result<format1::valkey::Keys> {
         let (is_final, last_page, now, base, pages, sent) =
-            self.client.run("read_format_1", None::<u8>, 20 * TIMEOUT)?;
+            self.client.run(&SCRIPT, "read_format_1", None::<u8>, 20 * TIMEOUT)?;
         Ok(format1::valkey::Keys { is_final, last_page, now, base, pages, sent })
     }
 
@@ -176,7 +191,11 @@ impl Valkey {
             units::pack_claims(events().flat_map(|events| &events.claims)),
             pack::reports(events().flat_map(|events| &events.reports), caller.clock),
         );
-        sync_reply(self.run("sync", (pack::caller(caller), name, span.as_flattened(), packed))?)
+        let has_units = events()
+            .any(|it| !it.claims.is_empty() || it.reports.iter().any(|it| it.credit.is_some()));
+        let script = if has_units { &SCRIPT } else { &SHORT_SCRIPT };
+        let args = (pack::caller(caller), name, span.as_flattened(), packed);
+        sync_reply(self.client.run(script, "sync", args, TIMEOUT)?)
     }
 
     fn sum(&mut self, caller: Caller, position: &Position, pieces: &[u8]) -> anyhow::Result<Reply> {

@@ -36,11 +36,9 @@ fn span(world: &mut World) -> u64 {
     *[60, 400, 1500, 4000, 7000].choose(&mut world.chance).unwrap()
 }
 
-/// Picks a pod to be away.
 fn victim(world: &mut World, what: &str) -> usize {
     let pod = world.chance.random_range(0..world.pods.len());
     world.tell(format_args!("pod {pod} {what}"));
-    world.ledger.was_pod_away = true;
     pod
 }
 
@@ -112,6 +110,11 @@ fn lose_a_disk(world: &mut World) {
 fn lose_data(world: &mut World, what: &str) {
     world.tell(format_args!("Valkey {what}"));
     world.server.restart();
+    note_lost_data(world);
+}
+
+fn note_lost_data(world: &mut World) {
+    world.lost_data = Some(world.time.instant());
     world.ledger.note_lost_data(world.witnesses());
 }
 
@@ -154,7 +157,7 @@ fn damage_a_key(world: &mut World) {
     let bit: u16 = world.chance.random();
     with_room(world, |world| world.server.eval(script, (key, bit)));
     world.tell(format_args!("the key {key} is damaged"));
-    world.ledger.note_lost_data(world.witnesses());
+    note_lost_data(world);
 }
 
 /// A full server would refuse the simulation's own writes too.
@@ -191,7 +194,6 @@ fn rotate_the_secret(world: &mut World) {
     let (old, new) =
         (world.secrets.clone(), format!("the secret number {}", events::fresh_name(world)));
     world.tell("the secret is rotated");
-    world.ledger.was_pod_away = true;
     for secrets in [format!("{old}\n{new}"), format!("{new}\n{old}")] {
         world.secrets = secrets;
         for pod in 0..world.pods.len() {
@@ -206,7 +208,7 @@ fn rotate_the_secret(world: &mut World) {
 fn let_hours_pass(world: &mut World) {
     let hours = *[1, 7].choose(&mut world.chance).unwrap();
     world.tell(format_args!("{hours} hours pass"));
-    (world.ledger.has_time_skipped, world.ledger.was_pod_away) = (true, true);
+    world.ledger.has_time_skipped = true;
     world.skip(Duration::from_hours(hours));
 }
 
@@ -215,7 +217,6 @@ fn add_a_pod(world: &mut World) {
     let (span, is_cut_off) = (span(world), world.chance.random());
     let pod = world.add_stopped_pod(events::file());
     if is_cut_off {
-        world.ledger.was_pod_away = true;
         cut(world, pod, span);
     }
     world.start(pod);

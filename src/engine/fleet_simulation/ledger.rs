@@ -61,8 +61,8 @@ pub struct Ledger {
     pub messages: Vec<Rc<Message>>,
     pub decisions: Vec<(&'static str, String, String)>,
     pub has_one_fault: bool,
-    /// Whether some pod, at some time, could not help to restore Valkey at once.
-    pub was_pod_away: bool,
+    /// Whether some pod was away, or Valkey's clock wrong, just after Valkey had lost data.
+    pub was_restore_hindered: bool,
     /// Whether so much time has passed that pods have forgotten what they sent.
     pub has_time_skipped: bool,
     pub has_process_ended: bool,
@@ -159,7 +159,8 @@ impl Ledger {
             && needs.as_ref().is_some_and(|unit| {
                 self.has_time_skipped || !self.is_kept(&self.deeds[unit].attempts[0])
             });
-        let may_drop = !self.has_one_fault && (self.was_pod_away || self.losses(0) > 1);
+        let may_drop = !self.has_one_fault
+            && (self.was_restore_hindered || self.has_time_skipped || self.losses(0) > 1);
         !is_destroyed && !is_orphan && !(may_drop && self.losses(after) > 0 && self.dropped > 0)
     }
 

@@ -1,5 +1,6 @@
 //! A real Valkey whose clock, data and network the simulation controls.
 
+use std::collections::HashMap;
 use std::io;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 use redis::{Arg, Cmd, Connection, RedisResult, Value};
 use tempfile::TempDir;
 
-use crate::fleet::{Dial, SCRIPT, Socket};
+use crate::fleet::{Dial, Socket};
 
 pub struct Server {
     process: Child,
@@ -19,7 +20,8 @@ pub struct Server {
 
 pub struct State {
     connection: Connection,
-    script: String,
+    /// For the hash of each script, that of a copy which is told the time.
+    scripts: HashMap<Vec<u8>, String>,
     /// In microseconds.
     pub clock: u64,
     /// Counts the restarts. Each ends all connections.
@@ -63,11 +65,9 @@ impl Server {
                 .inspect_err(|_| std::thread::sleep(Duration::from_millis(10)))
                 .ok()
         };
-        let mut connection = (0..6000).find_map(dial).expect("Valkey starts");
-        let script = format!("local TIME = {{ 0, table.remove(ARGV) }} {}", *SCRIPT);
-        let script = script.replace(r#"call("TIME")"#, "TIME");
-        let script = redis::cmd("SCRIPT").arg("LOAD").arg(script).query(&mut connection).unwrap();
-        let state = State { connection, script, clock: 0, run: 0, stray: Vec::new() };
+        let connection = (0..6000).find_map(dial).expect("Valkey starts");
+        let state =
+            State { connection, scripts: HashMap::new(), clock: 0, run: 0, stray: Vec::new() };
         Server { process, folder, state: Arc::new(Mutex::new(state)) }
     }
 
@@ -123,9 +123,18 @@ impl State {
     fn query(&mut self, command: &Cmd) -> RedisResult<Value> {
         match words(command)[..] {
             [b"INFO", ..] => Ok(Value::BulkString(format!("run_id:{}", self.run).into())),
-            [b"EVALSHA", _, ref rest @ ..] => {
+            [b"SCRIPT", b"LOAD", text] => {
+                let copy = str::from_utf8(text).unwrap().replace(r#"call("TIME")"#, "TIME");
+                let copy = format!("local TIME = {{ 0, table.remove(ARGV) }} {copy}");
+                let hash =
+                    redis::cmd("SCRIPT").arg("LOAD").arg(copy).query(&mut self.connection)?;
+                self.scripts.insert(sha1_smol::Sha1::from(text).digest().to_string().into(), hash);
+                Ok(Value::Okay)
+            }
+            [b"EVALSHA", hash, ref rest @ ..] => {
                 let mut call = redis::cmd("EVALSHA");
-                call.arg(&self.script).arg(rest).arg(self.clock).query(&mut self.connection)
+                let copy = self.scripts.get(hash).map_or(hash, String::as_bytes);
+                call.arg(copy).arg(rest).arg(self.clock).query(&mut self.connection)
             }
             _ => command.query(&mut self.connection),
         }

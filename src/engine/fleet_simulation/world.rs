@@ -15,12 +15,14 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::ledger::{Attempt, Disk, Ledger, Promise};
 use super::pod::{Pod, TrueTime};
-use super::server::Server;
+use super::server::{Network, Server};
 use crate::bandit::{Generator, Time};
 use crate::engine::inbox::Command;
 use crate::engine::serving::choose::seed_this_thread;
 use crate::engine::{Definitions, Engine, Reading};
 use crate::fleet::Replica;
+
+const RESTORED_WITHIN: Duration = Duration::from_secs(4);
 
 /// What is done to the world later.
 pub type Step = Box<dyn FnOnce(&mut World)>;
@@ -35,6 +37,8 @@ pub struct World<'a> {
     pub secrets: String,
     pub ledger: Ledger,
     pub time: TrueTime,
+    /// When Valkey last lost data.
+    pub lost_data: Option<Instant>,
     /// Calls that wait for a pod, with the pod's number.
     calls: Vec<(usize, Pin<Box<dyn Future<Output = Step>>>)>,
     timers: Vec<(Instant, Step)>,
@@ -70,6 +74,7 @@ impl<'a> World<'a> {
             secrets: "the fleet's first secret".into(),
             ledger: Ledger::default(),
             time,
+            lost_data: None,
             calls: Vec::new(),
             timers: Vec::new(),
             runtime: Builder::new_current_thread().enable_time().build().unwrap().into(),
@@ -221,6 +226,18 @@ impl<'a> World<'a> {
         self.until("the faults end", |world| world.timers.is_empty() && world.calls.is_empty());
         self.tell("all is mended");
         self.pass(600);
+        // Reports by unit may wait an hour for a pod that is gone, and there is no need to play that.
+        let (end, is_waiting) = (self.time.instant() + Duration::from_secs(12), |pod: &Pod| {
+            pod.process
+                .as_ref()
+                .is_some_and(|it| !it.parts.writer.journal().outbox().deferred.is_empty())
+        });
+        self.until("reports find their units", |it| {
+            it.time.instant() > end || !it.pods.iter().any(is_waiting)
+        });
+        if self.pods.iter().any(is_waiting) {
+            self.skip(Duration::from_mins(61));
+        }
         self.until("the pods settle", |world| {
             world.pods.iter().filter_map(|pod| pod.process.as_ref()).all(|process| {
                 let (state, fleet) =
@@ -275,6 +292,12 @@ impl<'a> World<'a> {
             return self.timers.remove(index).1(self);
         }
         self.server.state.lock().clock = self.time.skewed(self.server_skew).0 * 1000;
+        if self.lost_data.is_some_and(|at| now < at + RESTORED_WITHIN) {
+            let is_away =
+                |pod: &Pod| pod.engine().is_none() || *pod.link.network.lock() != Network::Sound;
+            self.ledger.was_restore_hindered |=
+                self.pods.iter().any(is_away) || self.server_skew != 0;
+        }
         let mut next = Some(self.timers.iter().map(|(due, _)| *due).fold(end, Instant::min));
         let first = self.chance.random_range(0..self.pods.len());
         for index in (first..self.pods.len()).chain(0..first) {

@@ -1,4 +1,6 @@
 -- Decides which events are new, and adds those to the open entry of the log.
+--
+-- Unless a call has claims or credits, this file runs without units.lua.
 
 local BITMAP_BYTES = 1000
 
@@ -9,7 +11,7 @@ local function take_reports(reports, adds)
     local chunk, offset, deadline, value, order, credit, deltas
     chunk, offset, deadline, value, order, credit, deltas, at = struct.unpack("<Bc0HddBc0Bc0Hc0", reports, at)
     local letter, key, first = "x", PREFIX .. chunk, #added
-    if is_credited_elsewhere(credit) then
+    if credit ~= "" and is_credited_elsewhere(credit) then
       letter = "d"
     elseif deadline >= meta.watermark then
       if deadline > (deadlines[chunk] or -1) then
@@ -43,6 +45,8 @@ local function take_events(counts, claims, reports, adds)
   if adds then
     add_deltas(counts)
   end
-  take_claims(unpack_claims(claims), adds)
+  if claims ~= "" then
+    take_claims(unpack_claims(claims), adds)
+  end
   return take_reports(reports, adds)
 end
