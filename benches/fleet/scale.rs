@@ -48,7 +48,7 @@ pub async fn measure() {
 async fn measure_fleet(pods: u64, is_batching: bool) {
     rlimit::increase_nofile_limit(4 * pods + 100).unwrap();
     let (valkey, run) = (Valkey::start(&[]).await, &*Box::leak(Box::<Run>::default()));
-    let threads = Vec::from_iter((0..THREADS).map(|first| {
+    let threads = Vec::from_iter((0..THREADS.min(pods)).map(|first| {
         let numbers = (first..pods).step_by(THREADS as usize);
         let pods =
             numbers.map(|number| LightPod::new(number, pods, &valkey.url(), is_batching)).collect();
