@@ -26,6 +26,7 @@ pub fn all(reading: &Reading, analysis: &Analysis, totals: &[Tally], now: Time) 
         guardrail(&reading.experiment),
         idle_guardrail(&reading.experiment),
         pinned(&reading.experiment),
+        rollout(reading),
         no_rewards(&total),
         unreported(&reading.experiment, analysis),
         outlier(&reading.experiment, analysis),
@@ -107,6 +108,16 @@ fn pinned(experiment: &Experiment) -> Option<Warning> {
         "To let the policy choose",
         command("unpin", &[&experiment.name], ""),
     ))
+}
+
+fn rollout(Reading { rollout_waits_for: pods, .. }: &Reading) -> Option<Warning> {
+    let message = format!(
+        "The pods' experiments files differ in its arms or weights. Units keep the earlier ones, \
+         and wait for {}.",
+        some_of(pods)
+    );
+    let advice = "Finish the rollout, or roll it back";
+    (!pods.is_empty()).then(|| without_command("rollout", message, advice))
 }
 
 fn no_rewards(total: &Tally) -> Option<Warning> {

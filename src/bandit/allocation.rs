@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{ArmId, Experiment, Policy};
+use siphasher::sip::SipHasher24;
+
+use super::{Arm, ArmId, Definition, Experiment, Policy, Settings};
 
 /// Shares that differ by less than this are the same, but for rounding.
 const ROUNDING: f64 = 1e-9;
@@ -22,6 +24,17 @@ pub fn moved_share(before: &Experiment, after: &Experiment) -> Option<f64> {
 /// Whether the change starts a period, in which each unit's next visit opens a new trial.
 pub fn starts_period(before: &Experiment, after: &Experiment) -> bool {
     after.settings().policy == Policy::Split && moved_share(before, after) != Some(0.0)
+}
+
+/// The same for two definitions that have the same arms and, under `split`, the same weights.
+pub fn allocation_hash(definition: &Definition) -> u64 {
+    let Settings { policy, floor, .. } = *definition.settings();
+    let hash = |arm: &Arm| {
+        let split = if policy == Policy::Split { [arm.weight, floor] } else { [-1.0; 2] };
+        let hasher = SipHasher24::new_with_keys(arm.id.0, 0);
+        hasher.hash(split.map(f64::to_le_bytes).as_flattened())
+    };
+    definition.arms().iter().map(hash).fold(0, u64::wrapping_add)
 }
 
 /// Of the arms that get any.
@@ -58,7 +71,7 @@ mod tests {
     use rand::SeedableRng;
 
     use super::*;
-    use crate::bandit::{Assignment, Chooser, Definition, Generator, Options, Request, Time};
+    use crate::bandit::{Assignment, Chooser, Generator, Options, Request, Time};
 
     fn split(weights: &[f64]) -> Experiment {
         let options = Options { weights: Some(weights.to_vec()), ..Options::default() };

@@ -41,7 +41,7 @@ mod tally;
 mod tests;
 mod time;
 
-pub use allocation::{moved_share, starts_period};
+pub use allocation::{allocation_hash, moved_share, starts_period};
 pub use assignment::Assignment;
 pub use cells::{ArmEvidence, Cell};
 pub use chooser::{Chooser, Cohort, Method, Pick, Request, Scratch};

@@ -26,6 +26,8 @@ pub struct Reading {
     pub serving: bool,
     /// Whether it is known that no live pod serves it.
     pub is_abandoned: bool,
+    /// While the pods' files differ in its arms or weights: the pods that its units wait for.
+    pub rollout_waits_for: Vec<String>,
     pub evidence: Evidence,
     /// A few of the names that calls to this pod got wrong, each with its notice.
     pub mistaken_names: Vec<(Notice, String)>,

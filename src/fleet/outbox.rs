@@ -154,7 +154,7 @@ impl Outbox {
         let mut arrived = Vec::new();
         while let Some(batch) = self.pending.pop_front_if(|batch| batch.number <= last.batch) {
             self.pending_backlog -= backlog_of(&batch);
-            self.acknowledged_events += batch.events.len();
+            self.acknowledged_events += weight_of(&batch);
             self.acknowledged.push_back((last.time, batch.clone()));
             arrived.push(batch);
         }
@@ -224,9 +224,14 @@ impl Outbox {
         while let Some((_, batch)) = self.acknowledged.pop_front_if(|(acknowledged, _)| {
             *acknowledged < time || self.acknowledged_events > MOST_ACKNOWLEDGED_EVENTS
         }) {
-            self.acknowledged_events -= batch.events.len();
+            self.acknowledged_events -= weight_of(&batch);
         }
     }
+}
+
+/// In events. A unit's claim takes the memory of three.
+fn weight_of(batch: &Batch) -> usize {
+    batch.events.len() + 2 * batch.events.claims.len()
 }
 
 fn backlog_of(batch: &Batch) -> usize {

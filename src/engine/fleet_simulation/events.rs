@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
+use super::customers::{self, MOVING};
 use super::ledger::{Figure, Promise};
 use super::world::{Step, World};
 use crate::bandit::{Edit, Options};
@@ -22,6 +23,9 @@ pub const EVENTS: &[(u32, fn(&mut World))] = &[
     (3, visit),
     (4, order_by_unit),
     (3, order_by_a_units_id),
+    (2, customers::log_in),
+    (2, customers::refund),
+    (3, customers::order_by_two_routes),
     (8, retry),
     (2, edit),
     (4, churn),
@@ -36,6 +40,10 @@ policy = 'split'
 arms = ['a', 'b']
 policy = 'split'
 reward = 'revenue'
+[experiments.moving]
+arms = ['a', 'b']
+policy = 'split'
+reward = 'revenue'
 [experiments.members]
 arms = ['a', 'b']
 policy = 'split'
@@ -45,7 +53,7 @@ reward = 'revenue'
 const SCRATCH: &str = "[experiments.scratch]\narms = ['a', 'b']\npolicy = 'split'\nwindow = '1s'";
 
 /// A report, and what it adds once.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Message {
     /// Tells it from others. Messages of one name are one deed, by different routes.
     pub name: String,
@@ -179,11 +187,16 @@ fn told(what: &str, result: impl std::fmt::Debug) -> Step {
 
 /// Asks any pod that has the file. An empty `unit` is none.
 pub fn choose(world: &mut World, experiment: &'static str, unit: &str) -> Option<Decision> {
+    choose_for(world, experiment, Unit { id: unit, previous: "" })
+}
+
+/// The ledger knows a unit by its first id.
+pub fn choose_for(world: &mut World, experiment: &'static str, ids: Unit) -> Option<Decision> {
+    let unit = if ids.previous.is_empty() { ids.id } else { ids.previous };
     let pod = world.any_pod().filter(|pod| !world.pods[*pod].file.is_empty()).unwrap_or(0);
     let call = Call { experiment, eligible: &[], attributes: &Default::default() };
     let engine = world.pods[pod].engine()?.clone();
-    let mut made =
-        Box::pin(engine.decider(1).choose(call, Unit { id: unit, previous: "" }).ok()?.made());
+    let mut made = Box::pin(engine.decider(1).choose(call, ids).ok()?.made());
     let (runtime, process) = (world.runtime.clone(), world.pods[pod].process.as_mut()?);
     let _context = runtime.enter();
     // Now and then Valkey is so slow that the call goes ahead without it.
@@ -196,13 +209,13 @@ pub fn choose(world: &mut World, experiment: &'static str, unit: &str) -> Option
             }
         },
     };
-    world.tell(format_args!("pod {pod} decides in {experiment} {unit}"));
+    world.tell(format_args!("pod {pod} decides in {experiment} {}", ids.id));
     world.ledger.decisions.push((experiment, unit.to_owned(), decision.id.clone()));
     if experiment != "scratch" {
         let name = if unit.is_empty() { fresh_name(world) } else { format!("{experiment} {unit}") };
         world.ledger.attempt(
             &name,
-            &[(decisions(experiment), 1.0)],
+            &[(decisions(experiment), 1.0)][..usize::from(experiment != MOVING)],
             world.disk(pod),
             Promise::InMemory,
         );

@@ -7,12 +7,14 @@
 //! | File | Its job |
 //! |---|---|
 //! | `events` | What applications and operators do, and what each deed must add. New kinds go here |
+//! | `customers` | The same for logins, refunds, moves and rollouts |
 //! | `faults` | What goes wrong |
 //! | `ledger` | What must be counted, and what a fault may cost |
 //! | `world` | Moves time, and steps the pods |
 //! | `pod` | One engine, whose threads' work is done by hand |
 //! | `server` | Valkey, and the network to it |
 
+mod customers;
 mod events;
 mod faults;
 mod ledger;
@@ -65,6 +67,7 @@ fn play(mut world: World) {
         world.pass(pause);
     }
     world.heal();
+    customers::roll_back(&mut world);
     let readings = world.read_everywhere();
     world.ledger.check(&readings);
 }

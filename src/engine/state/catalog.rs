@@ -12,7 +12,7 @@ use super::active::Active;
 use super::history::History;
 use crate::bandit::{
     ArmId, CellKey, Definition, Evidence, Experiment, ExperimentId, Generation, Invalid, MetricId,
-    Notice, Source, Tally, Time, limits,
+    Notice, Source, Tally, Time, allocation_hash, limits,
 };
 use crate::engine::error::Error;
 use crate::fleet::LONGEST_OUTAGE;
@@ -73,6 +73,15 @@ impl Catalog {
 
     pub fn in_file(&self, id: ExperimentId) -> Option<&Definition> {
         self.file.get(&id).map(|(_, definition)| definition)
+    }
+
+    /// Whether this pod's file gives an experiment other arms or weights than an earlier file did.
+    pub fn is_reallocated_in_file(&self, id: ExperimentId) -> bool {
+        self.stored(id).zip(self.in_file(id)).is_some_and(|(stored, file)| {
+            stored.source == Source::File
+                && stored.settings().reward == file.settings().reward
+                && allocation_hash(&stored.definition) != allocation_hash(file)
+        })
     }
 
     pub fn file_ids(&self) -> impl Iterator<Item = ExperimentId> {

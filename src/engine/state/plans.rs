@@ -41,6 +41,8 @@ pub enum Intent {
     /// Stores the experiments of this pod's file, so that a pod without the file can take their
     /// reports, and so that one dropped from the file keeps its evidence.
     StoreFile(Overwrite),
+    /// Stores the file's new arms and weights of these experiments, which all pods now have.
+    RollOut(Vec<ExperimentId>),
     /// Puts back the catalog's lost revisions.
     RestoreLost,
     /// Frees the removed arms and metrics whose decisions had all expired by this time.
@@ -56,11 +58,17 @@ pub enum Intent {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Overwrite {
     None,
+    /// But for those with new arms or weights, which wait for the other pods' files.
     FromFiles,
     All,
 }
 
 impl Intent {
+    /// Whether it depends on the other pods' files.
+    pub fn needs_pods(&self) -> bool {
+        matches!(self, Intent::Delete { .. } | Intent::RollOut(_))
+    }
+
     /// `None` if there is nothing to do.
     pub fn plan(
         &mut self,
@@ -76,6 +84,10 @@ impl Intent {
             Intent::Import { staged, replace, by } => plan.import(staged, *replace, by)?,
             Intent::StoreFile(overwrite) => {
                 unstored(catalog, *overwrite, now).try_for_each(|it| plan.store_from_file(it))?;
+            }
+            Intent::RollOut(ids) => {
+                let mut due = rolling_out(catalog, now).filter(|it| ids.contains(&it.id()));
+                due.try_for_each(|it| plan.store_from_file(it))?;
             }
             Intent::RestoreLost => plan.restore_lost()?,
             Intent::Free(time) => {
@@ -95,13 +107,20 @@ pub fn unstored(
 ) -> impl Iterator<Item = Arc<Experiment>> {
     let is_replaced = move |stored: &Arc<Experiment>| match overwrite {
         Overwrite::None => false,
-        Overwrite::FromFiles => stored.source == Source::File,
+        Overwrite::FromFiles => {
+            stored.source == Source::File && !catalog.is_reallocated_in_file(stored.id())
+        }
         Overwrite::All => true,
     };
     let due = catalog.file_ids().filter(move |id| catalog.stored(*id).is_none_or(is_replaced));
     let changed = due
         .filter_map(move |id| catalog.defined(id, now).filter(|it| catalog.stored(id) != Some(it)));
     changed.filter(|it| check_first_arm(catalog, it.id(), &it.definition).is_ok())
+}
+
+/// Those of them that have new arms or weights.
+pub fn rolling_out(catalog: &Catalog, now: Time) -> impl Iterator<Item = Arc<Experiment>> {
+    unstored(catalog, Overwrite::All, now).filter(|it| catalog.is_reallocated_in_file(it.id()))
 }
 
 /// The experiment as an operator's edit leaves it.

@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use super::journal::Journal;
 use super::member::Member;
 use crate::bandit::ExperimentId;
+use crate::bandit::allocation_hash;
 use crate::engine::error::Error;
 use crate::engine::state::catalog::Catalog;
 use crate::engine::stats::FleetStats;
@@ -80,7 +81,12 @@ impl Backend {
     /// Tells the fleet what the experiments file defines now.
     pub fn announce_file(&mut self, catalog: &Catalog) {
         if let Backend::Fleet(member) = self {
-            member.replicator.set_file(catalog.file_ids().map(|id| (id, 0)).collect());
+            member.replicator.set_file(
+                catalog
+                    .file_ids()
+                    .map(|id| (id, catalog.in_file(id).map_or(0, allocation_hash)))
+                    .collect(),
+            );
         }
     }
 

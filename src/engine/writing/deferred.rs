@@ -111,6 +111,14 @@ impl Deferred {
         if !replicator.is_online() {
             return self.is_stalled = false;
         }
+        // The look-up of a provisional id claims its decision, if the map lacks it. So the pod that
+        // made it gets a moment to send its own claim, which may come with a login.
+        let is_provisional = |it: &UnitReport| it.shown.is_some_and(|token| token.provisional);
+        if let Some(due) = replicator.back_at().map(|at| at + JUST_BACK).filter(|due| now < *due)
+            && outbox.deferred.iter().take(LOOK_UPS_AT_ONCE).any(is_provisional)
+        {
+            return self.due = Some(due);
+        }
         // This pod's own claims go first. Valkey's next reply leads here again.
         if replicator.delivery(outbox.membership.last_batch) == Progress::Done {
             let reports = outbox.deferred.iter().take(LOOK_UPS_AT_ONCE).copied().collect();

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::backend::Backend;
 use super::journal::Journal;
+use super::rollout;
 use crate::bandit::{Breach, ExperimentId};
 use crate::engine::error::Error;
 use crate::engine::inbox::Reply;
@@ -31,6 +32,8 @@ pub struct Editor {
     /// Whether it is time to look for arms and metrics to free.
     may_free: bool,
     retry_at: Option<Instant>,
+    /// When to ask again whether all pods have this one's file.
+    rollout_at: Option<Instant>,
     /// The experiments in which a guardrail is to disable an arm, and when to see to the latest.
     breached: BTreeSet<String>,
     breached_at: Option<Instant>,
@@ -63,6 +66,7 @@ impl Editor {
             may_owe_edits: true,
             may_free: false,
             retry_at: None,
+            rollout_at: None,
             breached: BTreeSet::new(),
             breached_at: None,
             edited: Vec::new(),
@@ -101,12 +105,13 @@ impl Editor {
     }
 
     pub fn next_due(&self) -> Option<Instant> {
-        self.breached_at.or(self.retry_at)
+        [self.breached_at, self.retry_at, self.rollout_at].into_iter().flatten().min()
     }
 
     /// Goes as far as it can without waiting.
     pub fn poll(&mut self, journal: &mut Journal, backend: &mut Backend, now: Instant) {
         self.retry_at.take_if(|at| *at <= now);
+        self.may_owe_edits |= self.rollout_at.take_if(|at| *at <= now).is_some();
         self.breached_at = None;
         self.may_owe_edits |= self.has_file_changed
             || !self.breached.is_empty()
@@ -138,7 +143,7 @@ impl Editor {
                 .find(|(_, reply)| !reply.is_closed())
                 .map(|(intent, reply)| (intent, Some(reply)))?,
         };
-        let ticket = backend.catch_up(matches!(intent, Intent::Delete { .. }));
+        let ticket = backend.catch_up(intent.needs_pods());
         Some(Job { intent, reply, stage: Stage::CatchingUp(ticket), attempts: 0 })
     }
 
@@ -163,6 +168,10 @@ impl Editor {
         {
             self.has_file_changed = false;
             return Some(Intent::StoreFile(overwrite));
+        }
+        if self.rollout_at.is_none() && plans::rolling_out(catalog, journal.now()).next().is_some()
+        {
+            return Some(Intent::RollOut(Vec::new()));
         }
         if catalog.overrides().is_empty()
             && let Some(name) = self.breached.pop_first()
@@ -191,6 +200,9 @@ impl Editor {
         backend: &Backend,
         now: Instant,
     ) {
+        if matches!(job.intent, Intent::RollOut(_)) {
+            self.rollout_at = Some(now + rollout::pause(backend));
+        }
         match (job.reply, job.intent, result) {
             (Some(reply), intent, Err(error @ Error::Unavailable(_))) if !backend.is_online() => {
                 self.edited.push((reply, override_locally(intent, journal).unwrap_or(Err(error))));
@@ -239,6 +251,9 @@ impl Job {
         backend: &mut Backend,
     ) -> Option<Result<(), Error>> {
         loop {
+            if let Intent::RollOut(agreed) = &mut self.intent {
+                *agreed = rollout::agreed(&journal.state().catalog, backend);
+            }
             let submitted = match self.stage {
                 Stage::CatchingUp(ticket) => match backend.catch_up_progress(ticket) {
                     Progress::Waiting => return None,
@@ -269,7 +284,9 @@ impl Job {
             self.attempts += 1;
             self.stage = match submitted {
                 Ok(true) => Stage::Confirming(backend.catch_up(false)),
-                Ok(false) if self.attempts < ATTEMPTS => Stage::CatchingUp(backend.catch_up(false)),
+                Ok(false) if self.attempts < ATTEMPTS => {
+                    Stage::CatchingUp(backend.catch_up(self.intent.needs_pods()))
+                }
                 Ok(false) => {
                     return Some(Err(Error::Unavailable(
                         "other pods keep making edits; try again".into(),

@@ -6,7 +6,7 @@
 //! | `reports` | The callers that wait for an answer; `judge` says what their reports are worth |
 //! | `deferred` | The look-ups for reports by unit that were queued during an outage |
 //! | `refused` | The second look at reports whose unit was unknown |
-//! | `editor` | The edits that wait for their turn |
+//! | `editor` | The edits that wait for their turn; a `rollout` waits for the other pods' files |
 //! | `queries` | The reads that wait for the fleet |
 //! | `journal` | The state and the store. Every change goes through it; `recovery` fills it at the start |
 //! | `backend` | All that differs between a lone pod and a `member` of a fleet |
@@ -24,5 +24,6 @@ mod queries;
 mod recovery;
 mod refused;
 mod reports;
+mod rollout;
 mod unlogged;
 pub mod writer;

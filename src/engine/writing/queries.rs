@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::backend::Backend;
 use super::journal::Journal;
-use crate::bandit::{ExperimentId, Time};
+use super::rollout;
+use crate::bandit::{ExperimentId, Source, Time};
 use crate::engine::error::Error;
 use crate::engine::inbox::Query;
 use crate::engine::shared::Shared;
@@ -26,9 +27,8 @@ impl Queries {
     pub fn push(&mut self, query: Query, catalog: &Catalog, backend: &mut Backend) {
         let ticket = match &query {
             Query::Read { fresh: false, .. } => Ticket::default(),
-            Query::Read { name, .. } => {
-                backend.catch_up(catalog.named(name).is_ok_and(|it| !it.serving))
-            }
+            Query::Read { name, .. } => backend
+                .catch_up(catalog.named(name).is_ok_and(|it| it.experiment.source == Source::File)),
             Query::List(_) | Query::History(..) => backend.catch_up(false),
             Query::Status(_) => backend.catch_up(true),
         };
@@ -88,6 +88,7 @@ fn read(
         experiment: active.experiment.clone(),
         serving: active.serving,
         is_abandoned: !active.serving && backend.is_served_nowhere(active.id.experiment),
+        rollout_waits_for: rollout::waiting_for(catalog, backend, active.id.experiment),
         evidence: active.evidence().clone(),
         mistaken_names: mistaken.unwrap_or_default(),
     })
