@@ -115,7 +115,7 @@ fn comparison(unit: Unit, target: Target, ours: f64, other: f64) -> String {
         Target::Times(_) => {
             format!("{} (**{}×**)", unit.show(other), number(advantage(unit, ours, other)))
         }
-        Target::Within(_) => format!("none; {:.2}× one `Choose`", ours / other),
+        Target::Within(_) => format!("none; {:.2}× its own {}", ours / other, unit.show(other)),
         Target::Under(_) => unit.show(other),
     }
 }
