@@ -11,6 +11,7 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::customers::{self, MOVING};
 use super::ledger::{Figure, Promise};
+use super::measures;
 use super::world::{Step, World};
 use crate::bandit::{Edit, Options};
 use crate::engine::{Call, Decision, Definitions, Import, Outcome, ReportRequest, Target, Unit};
@@ -26,6 +27,9 @@ pub const EVENTS: &[(u32, fn(&mut World))] = &[
     (2, customers::log_in),
     (2, customers::refund),
     (3, customers::order_by_two_routes),
+    (3, measures::complaint),
+    (2, measures::order_with_margin),
+    (3, measures::slow_crowd),
     (8, retry),
     (2, edit),
     (4, churn),
@@ -37,6 +41,8 @@ const FILE: &str = "
 arms = ['a', 'b', 'c']
 policy = 'split'
 [experiments.shop]
+holdout = 0.3
+metric = 'complaint=conversion'
 arms = ['a', 'b']
 policy = 'split'
 reward = 'revenue'
@@ -44,7 +50,14 @@ reward = 'revenue'
 arms = ['a', 'b']
 policy = 'split'
 reward = 'revenue'
+[experiments.guarded]
+arms = ['a', 'b']
+policy = 'split'
+metric = 'wait=score'
+guardrail = 'wait<=+25%'
 [experiments.members]
+holdout = 0.3
+metric = 'margin=revenue'
 arms = ['a', 'b']
 policy = 'split'
 reward = 'revenue'

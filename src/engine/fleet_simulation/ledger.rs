@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::events::Message;
-use crate::bandit::{Evidence, Tally};
+use crate::bandit::{ArmEvidence, Evidence, Measures, Tally};
 use crate::engine::Reading;
 
 /// A pod, and which of its disks.
@@ -188,6 +188,11 @@ fn figures((name, reading): (&String, &Reading)) -> String {
     let lags = Vec::from_iter(
         evidence.lags.iter().filter(|(_, count)| **count > 0).map(|(bin, count)| (bin.0, count)),
     );
+    let Measures { cohorts, metrics, compared } = &evidence.measures;
+    let measures = (cohorts.values().map(ArmEvidence::total))
+        .chain(metrics.values().map(Evidence::total))
+        .chain(compared.values().copied());
+    let measures = Vec::from_iter(measures.filter(|it| !it.is_empty()).map(short));
     let names = BTreeSet::from_iter(experiment.arms().iter().map(|arm| &arm.name));
     let state = (
         experiment.generation.0,
@@ -195,5 +200,8 @@ fn figures((name, reading): (&String, &Reading)) -> String {
         &experiment.disabled,
         experiment.settings().window,
     );
-    format!("{name}: {names:?} {state:?} {arms:?} freed {:?} lags {lags:?}", short(evidence.freed))
+    format!(
+        "{name}: {names:?} {state:?} {arms:?} freed {:?} lags {lags:?} {measures:?}",
+        short(evidence.freed)
+    )
 }

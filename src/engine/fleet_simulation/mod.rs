@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `events` | What applications and operators do, and what each deed must add. New kinds go here |
 //! | `customers` | The same for logins, refunds, moves and rollouts |
+//! | `measures` | The same for metrics, the holdout and a guardrail |
 //! | `faults` | What goes wrong |
 //! | `ledger` | What must be counted, and what a fault may cost |
 //! | `world` | Moves time, and steps the pods |
@@ -18,6 +19,7 @@ mod customers;
 mod events;
 mod faults;
 mod ledger;
+mod measures;
 mod pod;
 mod server;
 mod world;
@@ -67,7 +69,14 @@ fn play(mut world: World) {
         world.pass(pause);
     }
     world.heal();
+    measures::finish(&mut world);
     customers::roll_back(&mut world);
-    let readings = world.read_everywhere();
+    let mut readings = world.read_everywhere();
+    // Pods are read one after another, and a removed arm may be freed in between.
+    let freed = |pod: usize| readings[pod].get("scratch").map(|it| it.evidence.freed);
+    if freed(0) != freed(readings.len() - 1) {
+        readings = world.read_everywhere();
+    }
     world.ledger.check(&readings);
+    measures::check(&mut world, &readings);
 }
