@@ -96,7 +96,7 @@ mod tests {
         #[test]
         fn the_share_that_is_said_to_move_does(old in weights(), new in weights()) {
             let (before, after) = (split(&old), split(&new));
-            let rules = [&before, &after].map(|it| Chooser::new(it));
+            let rules = [&before, &after].map(Chooser::new);
             let (mut rng, mut scratch) = (Generator::seed_from_u64(0), Default::default());
             let moves = |number: &u32| {
                 let unit = Assignment::new(before.id(), &number.to_string());

@@ -72,6 +72,7 @@ pub struct ReportCall {
 
 /// A report that has passed every check.
 #[derive(Debug, Clone, Copy)]
+#[expect(clippy::large_enum_variant, reason = "a box would cost each report by unit an allocation")]
 pub enum Submission {
     Direct(Report),
     ByUnit(UnitReport, Found),

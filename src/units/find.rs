@@ -46,7 +46,9 @@ pub fn find_decisions(
     let mut entries = if keys.is_empty() { Vec::new() } else { map.look_up(&keys)? }.into_iter();
     searches.iter_mut().for_each(|search| search.choose(&mut entries, &experiment));
 
-    for step in [Search::claim_shown, Search::claim_credit, Search::claim_last_order] {
+    for step in
+        [Search::claim_shown, Search::claim_refund, Search::claim_credit, Search::claim_last_order]
+    {
         let steps = searches.iter_mut().filter_map(|search| Some((step(search)?, search)));
         let (asked, askers): (Vec<Claim>, Vec<&mut Search>) = steps.unzip();
         let answers = if asked.is_empty() { Vec::new() } else { map.claim(&asked)? };
@@ -103,7 +105,10 @@ impl<'a> Search<'a> {
             keys.extend(own.map(|key| (Place::Credit, key)));
             keys.extend(counterpart.map(|key| (Place::Counterpart, key)));
             let last_order = id.derive(KeyKind::LastOrder, 0);
-            keys.extend(self.report.is_refund().then_some((Place::LastOrder, last_order)));
+            let has_no_id = self.report.shown.is_none();
+            keys.extend(
+                (self.report.is_refund() && has_no_id).then_some((Place::LastOrder, last_order)),
+            );
         }
         keys.extend(order.map(|key| (Place::Credit, key)));
         keys.extend(pinned.map(|key| (Place::Pinned, key)));
@@ -183,11 +188,29 @@ impl<'a> Search<'a> {
         Some(Claim { counts: true, root: self.root, ..claim })
     }
 
+    /// An order and its refund may come at once. Both claim the refund's credit, so the first of them
+    /// decides where both go.
+    fn claim_refund(&self) -> Option<Claim> {
+        self.claim_first(self.refund_key()?)
+    }
+
+    /// For an order under `revenue`.
+    fn refund_key(&self) -> Option<UnitKey> {
+        let is_order = self.report.metric.is_none() && self.report.value > 0.0;
+        self.report.credit_keys(self.root)[1].filter(|_| is_order)
+    }
+
     /// Of two pods that take one event at once, the first decides where it goes.
     fn claim_credit(&self) -> Option<Claim> {
         let by_provisional_id = self.report.order.filter(|_| self.provisional().is_some());
         let key = self.report.credit_keys(self.root)[0].or(by_provisional_id)?;
-        let held = self.found.iter().find(|(_, found, _)| *found == key);
+        self.claim_first(key)
+    }
+
+    /// Nothing, if the report has found its credit.
+    fn claim_first(&self, key: UnitKey) -> Option<Claim> {
+        let held =
+            self.found.iter().find(|(_, found, it)| *found == key && self.has_passed(&it.token));
         let replaces =
             held.map_or(Time(0), |(.., from_before_reset)| from_before_reset.token.issued);
         self.note(key, replaces).filter(|_| self.credit.is_none())
@@ -219,6 +242,8 @@ impl<'a> Search<'a> {
         if claim.counts {
             self.decision = winner;
             self.credit = None;
+        } else if Some(claim.unit) == self.refund_key() {
+            self.decision = winner.filter(|it| self.is_timely(it)).or(self.decision);
         } else if claim.unit != self.root.derive(KeyKind::LastOrder, 0) {
             (self.decision, self.credit) = (winner, Some(claim.unit));
         }

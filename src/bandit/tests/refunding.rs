@@ -51,9 +51,8 @@ fn shop(seed: u64, refunded_part: f64, refund_chance: f64) -> (f64, Vec<Estimate
 fn a_price_whose_refunds_come_days_later_loses_to_the_one_that_earns_more_net() {
     for (part, chance) in [(1.0, 0.35), (0.5, 0.7)] {
         let runs: Vec<_> = (0..10).map(|seed| shop(seed, part, chance)).collect();
-        let mean =
-            |of: &dyn Fn(&(f64, Vec<Estimate>)) -> f64| runs.iter().map(of).sum::<f64>() / 10.0;
-        let (share, high) = (mean(&|run| run.0), mean(&|run| run.1[0].posterior.mean()));
+        let share = runs.iter().map(|run| run.0).sum::<f64>() / 10.0;
+        let high = runs.iter().map(|run| run.1[0].posterior.mean()).sum::<f64>() / 10.0;
         // The high price has over 500 orders in a run, so its mean of ten is good to about 0.1.
         assert!(share > 0.9 && (high - 7.8).abs() < 0.4, "{share} {high}");
     }
