@@ -7,7 +7,7 @@ use super::events::{
     self, Message, choose, choose_for, earlier_decision, make_edit, new_order, reward_sum, send_new,
 };
 use super::world::{Step, World};
-use crate::bandit::Edit;
+use crate::bandit::{Edit, ExperimentId};
 use crate::engine::{Definitions, Unit};
 
 /// Its units open new trials at times that the ledger cannot know, so only its rewards are checked.
@@ -69,7 +69,18 @@ pub fn roll_back(world: &mut World) {
     for pod in 0..world.pods.len() {
         if !world.pods[pod].file.is_empty() && world.pods[pod].file != events::file() {
             give_file(world, pod, events::file());
-            world.pass(1_500);
+        }
+    }
+    // A pod that was killed with the other file holds that up for 15 seconds.
+    for _ in 0..20 {
+        let mut processes = world.pods.iter().filter_map(|pod| pod.process.as_ref());
+        let is_waiting = processes.any(|process| {
+            let catalog = &process.parts.writer.journal().state().catalog;
+            catalog.is_reallocated_in_file(ExperimentId::of(MOVING))
+        });
+        world.pass(if is_waiting { 1_000 } else { 50 });
+        if !is_waiting {
+            break;
         }
     }
 }
