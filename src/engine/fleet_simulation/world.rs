@@ -1,7 +1,7 @@
 //! Moves time, and steps the pods and the calls that wait for them.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -121,6 +121,10 @@ impl<'a> World<'a> {
                 let (process, is_paused) = (&world.pods[pod].process, world.pods[pod].is_paused);
                 is_paused || process.as_ref().is_none_or(|it| !it.parts.writer.is_starting())
             });
+            // A pod that starts without its fleet has no second clock. To it, days may have passed.
+            let clock = self.pods[pod].process.as_ref().map(|it| it.engine.now().0);
+            let error = clock.map_or(0, |clock| clock.abs_diff(self.time.skewed(0).0));
+            self.ledger.has_time_skipped |= error > 60_000;
         }
     }
 
@@ -268,7 +272,18 @@ impl<'a> World<'a> {
             }
             readings
         };
-        let readings = pods.iter().map(|pod| self.ask(*pod, read)).collect();
+        // Some pod may free an arm meanwhile, so this goes on until all were read at the same entry.
+        let readings = loop {
+            let (mut readings, mut entries) = (Vec::new(), BTreeSet::new());
+            for &pod in &pods {
+                readings.push(self.ask(pod, read));
+                let journal = self.pods[pod].process.as_ref().unwrap().parts.writer.journal();
+                entries.insert(journal.outbox().position().cursor.entry);
+            }
+            if entries.len() == 1 {
+                break readings;
+            }
+        };
         pods.iter().for_each(|pod| self.note_counters(*pod));
         readings
     }
