@@ -6,6 +6,9 @@ use std::time::Duration;
 use super::wire;
 use crate::bandit::{Edit, ExperimentId, Time};
 
+/// Between two entries of the log. What goes beyond it is a silence.
+const LONGEST_GAP: Duration = Duration::from_mins(1);
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Membership {
     /// Random for each data folder.
@@ -42,7 +45,7 @@ pub struct Position {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Acknowledgement {
     pub batch: u64,
-    /// The time of the entry that holds the batch.
+    /// The time of the entry that holds the batch, plus any long silences of the log since.
     pub time: Time,
 }
 
@@ -75,6 +78,10 @@ impl Acknowledgement {
 impl Position {
     /// Takes the next entry's cursor and time, and adds its acknowledgements.
     pub fn advance(&mut self, next: Position) {
+        // A pod can read its acknowledgement only while the fleet runs, so a long silence does not age it.
+        if let silence @ 1.. = next.time.since(self.time + LONGEST_GAP).as_millis() as u64 {
+            self.acknowledgements.values_mut().for_each(|last| last.time.0 += silence);
+        }
         (self.cursor, self.time) = (next.cursor, next.time);
         let mut known = self.acknowledgements.values_mut();
         for step in next.steps {
