@@ -8,10 +8,9 @@ use rand::seq::IndexedRandom;
 
 use super::events;
 use super::server::Network;
-use super::world::World;
+use super::world::{Weighted, World};
 
-/// Each with how often it comes.
-pub const FAULTS: &[(u32, fn(&mut World))] = &[
+pub const FAULTS: &[Weighted] = &[
     (2, pause_a_pod),
     (3, cut_off_a_pod),
     (2, cut_off_all),

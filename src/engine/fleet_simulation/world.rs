@@ -2,12 +2,12 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
 use tempfile::TempDir;
@@ -23,6 +23,9 @@ use crate::engine::{Definitions, Engine, Reading};
 use crate::fleet::Replica;
 
 const RESTORED_WITHIN: Duration = Duration::from_secs(4);
+
+/// Something that may happen, and how often.
+pub type Weighted = (u32, fn(&mut World));
 
 /// What is done to the world later.
 pub type Step = Box<dyn FnOnce(&mut World)>;
@@ -40,7 +43,7 @@ pub struct World<'a> {
     /// When Valkey last lost data.
     pub lost_data: Option<Instant>,
     /// Calls that wait for a pod, with the pod's number.
-    calls: Vec<(usize, Pin<Box<dyn Future<Output = Step>>>)>,
+    calls: Vec<(usize, LocalBoxFuture<'static, Step>)>,
     timers: Vec<(Instant, Step)>,
     pub runtime: Rc<Runtime>,
     folder: TempDir,
@@ -257,8 +260,9 @@ impl<'a> World<'a> {
     pub fn read_everywhere(&mut self) -> Vec<BTreeMap<String, Reading>> {
         let is_refused = |attempt: &Attempt| attempt.promise == Promise::Refused;
         if self.ledger.deeds.values().any(|deed| deed.attempts.iter().any(is_refused)) {
-            // Two heartbeats, for the second look.
-            self.pass(9000);
+            // Their next look is due by then, and comes after two heartbeats.
+            self.skip(Duration::from_mins(11));
+            self.pass(5000);
         }
         self.add_pod(Definitions::new());
         self.heal();
