@@ -91,9 +91,9 @@ pub fn problems(status: &StatusResponse) -> Vec<String> {
         }
         if let unverified @ 1.. = fleet.unverified {
             problems.push(format!(
-                "Valkey has lost its record of some rewards. Of the {} counted here since for earlier \
-                 decisions, any that was a retry has counted twice.",
-                plural(unverified, "reward")
+                "Valkey has lost its record of some rewards and units, so up to {} here may have \
+                 counted a second time.",
+                plural(unverified, "event")
             ));
         }
     }

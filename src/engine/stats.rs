@@ -64,7 +64,7 @@ pub struct FleetStats {
     pub synced: Instant,
     pub backlog: u64,
     pub dropped: u64,
-    /// Rewards that were counted though Valkey could not rule out that they were retries.
+    /// Rewards and units that were counted though Valkey could not rule out that they had been before.
     pub unverified: u64,
     /// The same at every pod of a fleet, once it has joined.
     pub id: Option<u64>,

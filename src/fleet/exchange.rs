@@ -23,7 +23,7 @@ pub struct Exchange {
     pub overruled: HashMap<ReportId, Verdict>,
     /// What was given up on: reports too old for Valkey to judge, and batches that it lost.
     pub dropped: u64,
-    /// Rewards that were counted though Valkey could not rule out that they were retries.
+    /// Rewards and units that were counted though Valkey could not rule out that they had been before.
     pub unverified: u64,
 
     /// The last request to catch up, and the last that has been met.

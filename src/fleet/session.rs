@@ -12,7 +12,7 @@ use super::outbox::BATCH_EVENTS;
 use super::protocol::{Caller, Heard, Heartbeat, Mode, Purpose, Reply, Request, Synced, Verdict};
 use super::replica::Replica;
 use super::transfer::{Download, Upload};
-use crate::record::{Batch, Membership};
+use crate::record::{Batch, Claim, Membership};
 
 /// A busy pod syncs twice in the length of an entry, but no less often than an idle one.
 const SYNC_EVERY: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(500)];
@@ -436,6 +436,13 @@ fn take_verdicts(synced: &Synced, call: &SyncCall, exchange: &mut Exchange) {
         exchange.dropped += u64::from(verdict == Verdict::TooOld);
         exchange.overruled.extend((verdict != Verdict::New).then(|| (report.id(), verdict)));
     }
+    // A new unit may be one that Valkey has forgotten, for as long as it would have been kept.
+    let claims = call.batches.iter().flat_map(|batch| &batch.events.claims).filter(|it| it.counts);
+    let may_be_old = |it: &&Claim| {
+        let issued = it.record.token.issued;
+        call.mode != Mode::Mark && issued <= synced.unmarked_until + it.keep_until.since(issued)
+    };
+    exchange.unverified += claims.filter(may_be_old).count() as u64;
     if let batches @ 1.. = synced.lost_batches {
         exchange.dropped += batches;
         tracing::error!(

@@ -159,8 +159,8 @@ impl Page<'_> {
         self.one("backlog", "Reports waiting for Valkey", gauge(fleet.backlog as f64))?;
         let help = "Reports too old to send, and batches of events that Valkey has lost";
         self.one("backlog_dropped", help, counter(fleet.dropped))?;
-        let help = "Rewards counted though Valkey could not rule out that they were retries";
-        self.one("rewards_unverified", help, counter(fleet.unverified))?;
+        let help = "Rewards and units counted though Valkey could not rule out a repeat";
+        self.one("unverified_events", help, counter(fleet.unverified))?;
         let id = fleet.id.map(|id| ([("fleet", format!("{id:x}"))], gauge(true)));
         self.family("fleet_member", "1 for the fleet that this pod has joined", id.into_iter())
     }

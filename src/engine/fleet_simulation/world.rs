@@ -191,6 +191,8 @@ impl<'a> World<'a> {
         call: impl FnOnce(Engine) -> F,
     ) {
         let engine = self.pods[pod].engine().unwrap().clone();
+        // It comes after whatever led to it.
+        self.skip(Duration::from_millis(1));
         self.calls.push((pod, Box::pin(call(engine))));
         self.poll_calls();
     }
