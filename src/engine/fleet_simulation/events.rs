@@ -12,13 +12,12 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use super::customers::{self, MOVING};
 use super::ledger::{Figure, Promise};
 use super::measures;
-use super::world::{Step, World};
+use super::world::{Step, Weighted, World};
 use crate::bandit::{Edit, Options};
 use crate::engine::{Call, Decision, Definitions, Import, Outcome, ReportRequest, Target, Unit};
 use crate::experiments_file;
 
-/// Each with how often it comes.
-pub const EVENTS: &[(u32, fn(&mut World))] = &[
+pub const EVENTS: &[Weighted] = &[
     (6, reward),
     (4, order),
     (3, visit),
@@ -232,6 +231,7 @@ pub fn choose_for(world: &mut World, experiment: &'static str, ids: Unit) -> Opt
             world.disk(pod),
             Promise::InMemory,
         );
+        world.ledger.deeds.get_mut(&name).unwrap().is_unit = !unit.is_empty();
     }
     Some(decision)
 }

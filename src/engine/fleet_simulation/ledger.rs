@@ -22,6 +22,7 @@ pub struct Figure {
 pub struct Deed {
     pub adds: Vec<(Figure, f64)>,
     pub attempts: Vec<Attempt>,
+    pub is_unit: bool,
 }
 
 pub struct Attempt {
@@ -83,7 +84,7 @@ impl Ledger {
         disk: Disk,
         promise: Promise,
     ) -> usize {
-        let new = || Deed { adds: adds.to_vec(), attempts: Vec::new() };
+        let new = || Deed { adds: adds.to_vec(), attempts: Vec::new(), is_unit: false };
         let attempts = &mut self.deeds.entry(deed.to_owned()).or_insert_with(new).attempts;
         attempts.push(Attempt { disk, after: self.faults.len(), promise, needs: None });
         attempts.len() - 1
@@ -131,9 +132,14 @@ impl Ledger {
 
     /// The fewest and the most times that a deed may have been counted.
     fn times(&self, deed: &Deed) -> (f64, f64) {
-        let is_kept = deed.attempts.iter().any(|attempt| self.is_kept(attempt));
+        // Only one of a unit's visits brings its trial, and that may be any of them.
+        let is_visit = deed.attempts.iter().all(|it| it.promise == Promise::InMemory);
+        let kept = deed.attempts.iter().filter(|attempt| self.is_kept(attempt)).count();
+        let is_kept = if is_visit { kept == deed.attempts.len() } else { kept > 0 };
         let forgotten = deed.attempts.iter().filter(|it| self.may_be_forgotten(it)).count();
-        (f64::from(is_kept), (1 + forgotten).min(deed.attempts.len()) as f64)
+        // A report by a provisional id brings a forgotten unit back, without a visit.
+        let limit = if deed.is_unit { usize::MAX } else { deed.attempts.len() };
+        (f64::from(is_kept), (1 + forgotten).min(limit) as f64)
     }
 
     /// Whether the attempt must be in the totals. It need not be if every copy of it was destroyed,
@@ -161,7 +167,8 @@ impl Ledger {
             });
         let may_drop = !self.has_one_fault
             && (self.was_restore_hindered || self.has_time_skipped || self.losses(0) > 1);
-        !is_destroyed && !is_orphan && !(may_drop && self.losses(after) > 0 && self.dropped > 0)
+        let is_dropped = may_drop && self.losses(after) > 0 && self.dropped > 0;
+        !(is_destroyed || is_orphan || is_dropped)
     }
 
     /// Whether nobody can tell Valkey again that the attempt was counted, so that a retry counts too.
