@@ -58,6 +58,10 @@ struct State {
     is_stopping: AtomicBool,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "all but one are events, and a box would cost each call"
+)]
 enum Message {
     /// With the bytes that it counts for in the queue.
     Event(Event, usize),

@@ -11,8 +11,9 @@ async fn play(sidecar: &Sidecar, name: &str, batches: usize, is_restricted: bool
     let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(1);
     for batch in 0..batches {
         let request = |number: usize| {
-            let unit_id = if number % 5 == 0 { format!("{batch}-{number}") } else { String::new() };
-            let eligible = ARMS[..2].iter().filter(|_| is_restricted && number % 3 == 0);
+            let unit_id =
+                if number.is_multiple_of(5) { format!("{batch}-{number}") } else { String::new() };
+            let eligible = ARMS[..2].iter().filter(|_| is_restricted && number.is_multiple_of(3));
             let eligible_arms = eligible.map(|arm| arm.to_string()).collect();
             let request = ChooseRequest { unit_id, eligible_arms, ..choose_request(name) };
             with_device(request, ["phone", "desktop"][number % 2])

@@ -112,7 +112,7 @@ fn on_one_grid(scores: &[&Score]) -> Option<Vec<f64>> {
         let Score { centre, width, correction: Correction { cautious, kept } } = **score;
         // Below `cautious` a correction takes nothing, so the density has a step there.
         let is_smooth = kept == 1.0 || cautious <= from;
-        is_smooth.then(|| [cautious + (centre - cautious) * kept, width * kept])
+        is_smooth.then_some([cautious + (centre - cautious) * kept, width * kept])
     };
     let normals: Vec<[f64; 2]> = scores.iter().map(as_normal).collect::<Option<_>>()?;
     let narrowest = normals.iter().map(|[_, width]| *width).fold(f64::MAX, f64::min);
