@@ -161,8 +161,9 @@ impl Page<'_> {
         self.one("backlog_dropped", help, counter(fleet.dropped))?;
         let help = "Rewards and units counted though Valkey could not rule out a repeat";
         self.one("unverified_events", help, counter(fleet.unverified))?;
-        let id = fleet.id.map(|id| ([("fleet", format!("{id:x}"))], gauge(true)));
-        self.family("fleet_member", "1 for the fleet that this pod has joined", id.into_iter())
+        let id = fleet.id.map(|id| format!("{id:x}")).unwrap_or_default();
+        let member = [([("fleet", id)], gauge(fleet.id.is_some()))];
+        self.family("fleet_member", "1 for the fleet that this pod has joined", member.into_iter())
     }
 
     fn one(&mut self, name: &str, help: &str, metric: impl EncodeMetric) -> fmt::Result {

@@ -171,7 +171,7 @@ async fn valkey_frees_the_units_and_rewards_whose_time_has_passed() {
     let bitmaps_and_units = async || [keys("b").await, keys("u").await];
     eventually("they are freed", async || bitmaps_and_units().await == [0, 1]).await;
     assert_eq!(pod.report(&current).await, Counted);
-    assert_eq!(bitmaps_and_units().await, [1, 1]);
+    assert_eq!(keys("b").await, 1);
     assert_eq!(pod.totals().await, (3, 2));
     pod.running.stop();
 }

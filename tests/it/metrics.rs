@@ -114,7 +114,8 @@ async fn every_metric_that_the_alerts_and_the_manual_name_exists() {
     let url = format!("redis://{}", absent.local_addr().unwrap());
     let builder = Sidecar::builder().file("--secret-file", "secret", "0123456789abcdef".repeat(4));
     let file = format!("{BUTTON}metric = 'refund=conversion'");
-    let sidecar = builder.experiments(&file).args(["--valkey", &url]).start().await;
+    let sidecar =
+        builder.experiments(&file).args(["--valkey", &url, "--event-log", "events"]).start().await;
     sidecar.client().choose(choose_request("absent")).await.unwrap_err();
     let page = sidecar.metrics().await;
 

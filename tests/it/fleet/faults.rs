@@ -111,7 +111,10 @@ async fn a_new_pod_reaches_the_empty_valkey_first() {
     trial.ride_out_the_outage().await;
     trial.end().await;
     assert_totals(&early, "button", (10, 5.0)).await;
-    assert!(early[0].totals("e").await.0 >= 3000);
+    // Its own file has only the first arm.
+    let [witness] = pods(&empty.url(), "").await;
+    let first = witness.inspect("e").await.arms.into_iter().find(|arm| arm.name == "a").unwrap();
+    assert!(first.decisions > 1000 && early[0].totals("e").await.0 == first.decisions);
     assert_eq!(early[0].inspect("e").await.pin.as_deref(), Some("a"));
 }
 
