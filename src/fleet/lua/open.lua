@@ -44,7 +44,7 @@ end
 -- After a restore, the totals hold events that Valkey does not know of until their pod has marked
 -- them. A retry that comes first counts again. So what such an event adds is noted under its id, and
 -- a mark for that id takes it back.
-local is_watching = has_log() and meta.unmarked_until ~= 0 and is_within(WATCH_MS, meta.restored)
+local is_watching = has_log() and meta.unmarked_until ~= 0 and meta.time < meta.unmarked_until + WATCH_MS
 local takes_back = false
 
 -- `first` is the length that `added` had before the event was taken.

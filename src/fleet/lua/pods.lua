@@ -46,7 +46,7 @@ function operations.heartbeat(packed, name, backlog, behind, file, definitions, 
     note_deleted(unpack(fields))
   end
   trim_log()
-  if meta.restored ~= 0 and not is_within(WATCH_MS, meta.restored) then
+  if meta.restored ~= 0 and not is_watching and not is_within(2 * GATHER_MS, meta.restored) then
     call("UNLINK", PREFIX .. "watched")
     set_meta({ restored = 0 })
   end
