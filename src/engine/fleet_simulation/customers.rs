@@ -71,6 +71,7 @@ pub fn roll_back(world: &mut World) {
             give_file(world, pod, events::file());
         }
     }
+    world.pass(100);
     // A pod that was killed with the other file holds that up for 15 seconds.
     for _ in 0..20 {
         let mut processes = world.pods.iter().filter_map(|pod| pod.process.as_ref());
