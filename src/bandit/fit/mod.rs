@@ -128,6 +128,13 @@ impl<'a> Trials<'a> {
         })
     }
 
+    /// Whether some of the experiment's decisions went to arms that it no longer has.
+    pub fn has_removed_arms(&self) -> bool {
+        let Evidence { arms, freed, .. } = self.evidence;
+        let kept = self.input.arms.iter().filter(|arm| arms.contains_key(&arm.id));
+        freed.decisions > 0 || kept.count() < arms.len()
+    }
+
     pub fn context(&self) -> &'a ContextEvidence {
         &self.evidence.context
     }

@@ -1,9 +1,13 @@
 //! Gathers an attribute's values into groups that are large enough to learn from.
 
-use crate::bandit::context::{AttributeId, Code};
+use std::collections::BTreeMap;
+
+use crate::bandit::context::{AttributeId, Code, PairCounts};
 
 /// A number's values are cut into this many groups of equal traffic.
 pub const NUMBER_GROUPS: usize = 16;
+/// A value's trials stand for its traffic until the sampled decisions outweigh this many.
+const SAMPLE_DOUBT: f64 = 2.0;
 
 /// A code in the evidence, which stands for all up to `end`.
 #[derive(Debug, Clone, Copy)]
@@ -124,6 +128,27 @@ impl Groups {
     }
 }
 
+/// Shares the trials out among the `values` as the traffic is. `pairs` are those of the audience and
+/// this attribute, which count the visitors of every arm that there has been.
+pub fn match_traffic(values: &mut [Value], pairs: &PairCounts) {
+    let mut sampled = BTreeMap::<Code, f64>::new();
+    for (key, count) in &pairs.counts {
+        *sampled.entry(key.0[1]).or_default() += (*count).max(0) as f64;
+    }
+    let trials = |values: &[Value]| values.iter().map(|value| value.trials).sum::<f64>();
+    let (before, all_sampled) = (trials(values).max(1e-9), sampled.values().sum::<f64>());
+    let coarse = |value: &Value| value.code.folded(pairs.shift);
+    for run in values.chunk_by_mut(|a, b| coarse(a) == coarse(b)) {
+        let codes = coarse(&run[0])..run[run.len() - 1].end;
+        let found: f64 = sampled.range(codes).map(|(_, count)| count).sum();
+        let expected = all_sampled * trials(run) / before;
+        let ratio = (found + SAMPLE_DOUBT) / (expected + SAMPLE_DOUBT);
+        run.iter_mut().for_each(|value| value.trials *= ratio);
+    }
+    let scale = before / trials(values).max(1e-9);
+    values.iter_mut().for_each(|value| value.trials *= scale);
+}
+
 fn categories(values: &[Value], fewest: f64, most: usize) -> Vec<Kind> {
     let mut trials: Vec<f64> = values.iter().map(|value| value.trials).collect();
     trials.sort_by(|a, b| b.total_cmp(a));
@@ -149,4 +174,21 @@ fn numbers(values: &[Value]) -> Vec<Kind> {
         Kind::Numbers { first: value.code, last: Code(value.end.0 - 1), rank }
     };
     values.iter().map(kind).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bandit::context::PairKey;
+
+    #[test]
+    fn values_that_the_pairs_cannot_tell_apart_keep_their_proportions() {
+        let value = |(code, trials)| Value { code: Code(code), end: Code(code + 1), trials };
+        let mut values = [(4, 600.0), (5, 300.0), (9, 100.0)].map(value);
+        let counts = [(0, 4, 3000), (8, 4, 3000), (0, 8, 4000)];
+        let counts = counts.map(|(a, b, count)| (PairKey([Code(a), Code(b)]), count)).into();
+        let attributes = [AttributeId::AUDIENCE, AttributeId(2)];
+        match_traffic(&mut values, &PairCounts { attributes, shift: 2, counts });
+        assert_eq!(values.map(|value| value.trials.round()), [400.0, 200.0, 400.0]);
+    }
 }

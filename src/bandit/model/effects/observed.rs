@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::groups::{Groups, Value};
+use super::groups::{Groups, Value, match_traffic};
 use crate::bandit::context::{AttributeId, Code, ContextEvidence};
 use crate::bandit::fit::{Trials, Weight};
 use crate::bandit::model::counts::{Counts, Likelihood};
@@ -234,6 +234,12 @@ impl<'a, 'b> Reader<'a, 'b> {
                 counts.trials / self.quantity.scale(*arm as usize).precision;
         }
         values.iter_mut().for_each(|value| value.trials = value.trials.max(0.0));
+        // The arms that are left have had the visitors who suit them, and not those of the others.
+        if self.trials.has_removed_arms()
+            && let Some(pairs) = self.trials.context().pair(AttributeId::AUDIENCE, attribute)
+        {
+            match_traffic(&mut values, &pairs);
+        }
         let groups = self.group(attribute, &values);
         entries.iter_mut().for_each(|it| it.group = groups.of_index(it.group as usize) as u32);
         Observed { attribute, groups, entries }
