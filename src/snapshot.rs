@@ -209,7 +209,16 @@ fn check_sizes(experiment: &Experiment, evidence: &Evidence) -> Result<(), Inval
     size += pairs
         .map(|pair| pair.lead.powi(2) + pair.expected.abs() + pair.observed.abs())
         .sum::<f64>();
-    require!(count < 1e18 && size < 1e70, "its counts or sums are impossibly large");
+    let (context, mut by_value) = (&evidence.context, 0.0);
+    let series = context.attributes().into_iter().flat_map(|id| context.series(id));
+    for (_, outcomes) in series.flat_map(|series| series.outcomes) {
+        by_value += (outcomes.decisions as f64).abs() + (outcomes.rewards as f64).abs();
+        size += outcomes.sum.powi(2);
+    }
+    require!(
+        count < 1e18 && by_value < 1e15 && size < 1e70,
+        "its counts or sums are impossibly large"
+    );
     Ok(())
 }
 
