@@ -167,5 +167,5 @@ fn value(visitors: &Visitors) -> String {
 /// In the four digits that a code keeps.
 fn number(number: f32) -> String {
     let rounded: f64 = format!("{number:.3e}").parse().unwrap_or_default();
-    if rounded >= 10_000.0 { count(rounded) } else { rounded.to_string() }
+    if rounded.abs() >= 10_000.0 { count(rounded) } else { rounded.to_string() }
 }

@@ -52,8 +52,11 @@ pub fn table(answer: &InspectResponse, by: &str, all: bool, screen: Screen) -> V
     let mut table =
         Table::new(&[&heading, "SHARE", "<  ARM", "DECISIONS", &noun, "95% INTERVAL", "P(BEST)"]);
     for (segment, arms) in &shown {
-        let mut lead =
-            Some([short(&plain(&segment.value)), format!("{:.0}%", 100.0 * segment.share)]);
+        let value = plain(&segment.value);
+        let mut lead = Some([
+            if all { value } else { short(&value) },
+            format!("{:.0}%", 100.0 * segment.share),
+        ]);
         for arm in arms {
             let name = match segment.best.as_ref() == Some(&arm.name) {
                 true => style(format!("▸ {}", short(&arm.name))).bold().to_string(),

@@ -137,6 +137,47 @@ async fn each_device_gets_its_own_arm_and_no_single_winner_is_named() {
 }
 
 #[tokio::test]
+async fn a_removed_arm_does_not_take_its_visitors_out_of_the_figures() {
+    let pods = [Sidecar::start().await];
+    pods[0].ctl("create e --arms plain,short,long --context device").await.ok();
+    Site::at(&pods).play(8_000, shopper, converts).await;
+    pods[0].ctl("arm remove e long --yes").await.ok();
+    let answer = inspect_by(&pods[0], "device").await;
+    // Nearly all the trials that are left are on phones. The sample's standard error is 0.01.
+    let mobile = answer.segments.iter().find(|it| it.value == "mobile").unwrap();
+    assert!((mobile.share - 0.3).abs() < 0.06, "{mobile:?}");
+}
+
+#[tokio::test]
+async fn a_snapshot_with_impossible_sums_by_value_is_refused() {
+    let pods = [Sidecar::start().await];
+    pods[0].ctl(CREATE).await.ok();
+    Site::at(&pods).play(BATCH, shopper, converts).await;
+    let snapshot = pods[0].ctl("export").await.ok();
+    let edits =
+        [("decisions", json!(i64::MAX)), ("rewards", json!(i64::MIN)), ("sums", json!(1e99))];
+    for (field, value) in edits {
+        let mut json: serde_json::Value = serde_json::from_str(&snapshot).unwrap();
+        let series = &mut json["experiments"][0]["evidence"]["context"]["series"][0];
+        series[field] = json!(vec![value; series["starts"].as_array().unwrap().len()]);
+        std::fs::write(pods[0].path("edited.json"), json.to_string()).unwrap();
+        let refusal = pods[0].ctl("import edited.json --replace --yes").await.failed(1);
+        assert_contains(&refusal, "impossibly large");
+    }
+}
+
+#[tokio::test]
+async fn all_shows_long_values_whole_and_large_numbers_have_separators() {
+    let pods = [Sidecar::start().await];
+    pods[0].ctl("create e --arms a --context page,balance:number").await.ok();
+    let visitor =
+        |_: &mut Generator| with(&[("page", "/products/clothes/hats"), ("balance", "-25000")]);
+    Site::at(&pods).play(BATCH, visitor, |_, _, _| None).await;
+    assert_contains(&pods[0].ctl("inspect e --by page --all").await.ok(), "/products/clothes/hats");
+    assert_contains(&pods[0].ctl("inspect e --by balance").await.ok(), "-25,000");
+}
+
+#[tokio::test]
 async fn it_personalises_under_every_kind_of_reward_and_for_units() {
     type Reward = fn(&ChooseRequest, &str, &mut Generator) -> Option<f64>;
     let kinds: [(&str, Reward); 4] = [
