@@ -37,6 +37,9 @@ pub struct Replay {
     /// What a reward is, and what an empty one means [default: as the files show]
     #[arg(long, ignore_case = true)]
     reward: Option<RewardKind>,
+    /// The reward of a row that has none [default: as an event log says]
+    #[arg(long, value_name = "REWARD", allow_negative_numbers = true)]
+    missing_reward: Option<f64>,
     /// Lower rewards are better [default: as an event log says]
     #[arg(long)]
     minimize: bool,
@@ -54,6 +57,7 @@ impl Replay {
         let bytes = paths.iter().map(|path| fs::metadata(path).map_or(0, |it| it.len())).sum();
         let bar = progress("Reading", bytes);
         let mut recorder = Recorder::new(self.context.unwrap_or_default())?;
+        recorder.missing_reward = self.missing_reward;
         let (mut events, mut has_csv, mut silence_is_zero) = (None, false, false);
         for path in &paths {
             let mut read = || {

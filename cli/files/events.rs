@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::io::BufRead;
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context as _, bail, ensure};
 use banditd::bandit::context::{Attribute, Attributes, Context};
@@ -45,6 +45,7 @@ struct Line<'a, C> {
     cohort: Cow<'a, str>,
     #[serde(borrow, default)]
     count_when: Cow<'a, str>,
+    missing_reward: Option<f64>,
     context: Option<C>,
     reward: Option<f64>,
     kind: Option<RewardKind>,
@@ -89,6 +90,8 @@ pub struct Events {
     others: BTreeSet<String>,
     pub kind: Option<RewardKind>,
     pub minimize: bool,
+    /// The newest decision's time and `missing_reward`. As in the server, that holds for all before.
+    newest: (SystemTime, Option<f64>),
     by_decision: Sorter,
     bytes: Vec<u8>,
     /// How many events were passed over, by the reason.
@@ -104,6 +107,7 @@ impl Events {
             others: BTreeSet::new(),
             kind: None,
             minimize: false,
+            newest: (UNIX_EPOCH, None),
             by_decision: Sorter::new()?,
             bytes: Vec::new(),
             left_out: BTreeMap::new(),
@@ -182,6 +186,9 @@ impl Events {
             .with_context(|| {
                 format!("the time {:?} is not as RFC 3339 has it, in UTC", line.time)
             })?;
+        if time >= self.newest.0 {
+            self.newest = (time, line.missing_reward);
+        }
         let sent = |attribute: &Attribute| {
             let text = line.context.as_ref()?.text(attribute)?;
             if !self.found_attributes.contains(&attribute.name) {
@@ -238,6 +245,7 @@ impl Events {
         for (reason, count) in self.left_out {
             recorder.notes.push(format!("Left out: {} {reason}.", plural(count, "event")));
         }
+        recorder.missing_reward = recorder.missing_reward.or(self.newest.1);
         by_time.drain(|_, mut row| recorder.push(&Row::read(&mut row, &attributes)))
     }
 }

@@ -6,11 +6,8 @@ use anyhow::{Context, bail, ensure};
 use banditd::proto::History;
 
 use super::number::number;
-use super::sheet::{ARM, Header, Names, Sheet};
+use super::sheet::{ARM, Header, Names, SUCCESSES, Sheet, TRIALS};
 
-const TRIALS: Names =
-    &["trials", "visitors", "users", "sessions", "impressions", "views", "decisions", "n"];
-const SUCCESSES: Names = &["successes", "conversions", "clicks", "rewards"];
 const COUNTS: &[Names] = &[TRIALS, SUCCESSES];
 const AMOUNTS: &[Names] = &[TRIALS, &["mean", "average"], &["variance"]];
 

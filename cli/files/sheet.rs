@@ -15,6 +15,9 @@ const TOTALS: [&str; 6] = ["total", "totals", "grandtotal", "sum", "all", "overa
 pub type Names<'a> = &'a [&'a str];
 
 pub const ARM: Names = &["arm", "variant", "variation", "group", "treatment", "version", "action"];
+pub const TRIALS: Names =
+    &["trials", "visitors", "users", "sessions", "impressions", "views", "decisions", "n"];
+pub const SUCCESSES: Names = &["successes", "conversions", "clicks", "rewards"];
 
 pub struct Header {
     pub separator: u8,

@@ -8,7 +8,7 @@ use banditd::replay::{self, Recorder};
 use banditd::words::some_of;
 
 use super::number::Numbers;
-use super::sheet::{ARM, Header, Names, Row, Sheet};
+use super::sheet::{ARM, Header, Names, Row, SUCCESSES, Sheet, TRIALS};
 
 /// In a column with one of these names, but for the first, an empty cell is plainly 0.
 const REWARD: Names =
@@ -73,8 +73,10 @@ pub fn read(text: impl Read, columns: &Columns, recorder: &mut Recorder) -> anyh
             .transpose()?,
         attributes: recorder.attributes().iter().map(attribute).collect::<anyhow::Result<_>>()?,
     };
+    let has_totals =
+        header.has(&["trials", "visitors"]) || (header.has(TRIALS) && header.has(SUCCESSES));
     ensure!(
-        !header.has(&["trials", "visitors"]) || reward_column.is_some(),
+        !has_totals || reward_column.is_some(),
         "it looks like a table of totals, and replay needs a row for each visitor. Totals can go \
          to warm-start. If each row is a visitor, name its reward with --reward-column"
     );

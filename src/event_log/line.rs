@@ -24,6 +24,8 @@ enum Line<'a> {
         unit: Option<&'a str>,
         #[serde(skip_serializing_if = "Option::is_none")]
         count_when: Option<CountWhen>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        missing_reward: Option<f64>,
         #[serde(skip_serializing_if = "is_false")]
         queued: bool,
     },
@@ -98,6 +100,7 @@ impl Lines {
             context: Attributes(decided),
             unit: unit_id.as_deref().or(hash.as_deref()),
             count_when: token.counts_when_seen.then_some(CountWhen::Seen),
+            missing_reward: experiment.settings().missing_reward,
             queued: *is_queued,
         };
         push(&mut self.bytes, &line);

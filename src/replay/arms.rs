@@ -4,6 +4,7 @@
 use super::ArmResult;
 use super::mean::{Figure, Mean, Weights};
 use super::record::Record;
+use super::shares::Shares;
 
 /// Uneven weights must be worth this many rows, or a few of them decide the mean.
 const FEWEST_EFFECTIVE_ROWS: f64 = 30.0;
@@ -13,11 +14,8 @@ const TOLERATED_GAP: f64 = 0.05;
 const TOLERATED_ERRORS: f64 = 4.5;
 /// Below this, uneven weights leave too much of the traffic unspoken for, whatever their errors.
 const LEAST_COVERED: f64 = 0.8;
-/// Without probabilities, the arms' shares are compared among this many parts of the rows.
-const PARTS: usize = 8;
 
 const VARYING: &str = "the probabilities vary from row to row, and a learning policy needs fixed ones, as under split";
-const RAMPED: &str = "the arms' shares change along the file, as in a ramp; add a probability column, or replay each period apart";
 const UNSUPPORTED: &str = "some arm did not have its chance in every row";
 
 /// What the test earned, what each arm would have, and why no policy can be replayed, if so.
@@ -25,15 +23,15 @@ pub fn estimate(
     record: &mut Record,
 ) -> anyhow::Result<(Figure, Vec<ArmResult>, Option<&'static str>)> {
     let fixed: Vec<f64> = record.arms.iter().map(|arm| record.fixed_probability(arm)).collect();
-    let mut sums = vec![(Mean::default(), Weights::default(), [0.0; PARTS]); fixed.len()];
-    let (mut logged, mut number, all) = (Mean::default(), 0, record.rows as usize);
+    let mut sums = vec![(Mean::default(), Weights::default()); fixed.len()];
+    let mut logged = Mean::default();
+    let mut shares = (!record.states_probabilities()).then(|| Shares::new(record));
     record.read(|rows| {
         for row in rows {
-            let (mean, weights, parts) = &mut sums[row.arm];
+            let (mean, weights) = &mut sums[row.arm];
             let weight = row.probability.unwrap_or(fixed[row.arm]).recip();
             weights.add(weight);
-            parts[number * PARTS / all] += 1.0;
-            number += 1;
+            shares.iter_mut().for_each(|shares| shares.add(row));
             if let Some(reward) = row.reward {
                 mean.add(reward, weight);
                 logged.add(reward, 1.0);
@@ -43,15 +41,14 @@ pub fn estimate(
     })?;
 
     let is_fixed = record.has_fixed_probabilities();
-    let is_ramped = !record.states_probabilities() && shares_differ(sums.iter().map(|it| it.2));
+    let unevenness = shares.and_then(|shares| shares.unevenness());
     // A file may hold only some of a test's arms.
-    let traffic = all as f64 / if is_fixed { fixed.iter().sum::<f64>().min(1.0) } else { 1.0 };
-    let mut obstacle =
-        [(!is_fixed, VARYING), (is_ramped, RAMPED)].into_iter().find(|it| it.0).map(|it| it.1);
+    let traffic =
+        record.rows as f64 / if is_fixed { fixed.iter().sum::<f64>().min(1.0) } else { 1.0 };
+    let mut obstacle = unevenness.or((!is_fixed).then_some(VARYING));
     let mut arms = Vec::new();
-    for (arm, (mean, weights, _)) in record.arms.iter().zip(&sums).filter(|(arm, _)| arm.rows > 0) {
-        let figure = match lack_of_support(*weights, traffic, is_fixed) {
-            _ if is_ramped => Figure::none(RAMPED),
+    for (arm, (mean, weights)) in record.arms.iter().zip(&sums).filter(|(arm, _)| arm.rows > 0) {
+        let figure = match unevenness.or(lack_of_support(*weights, traffic, is_fixed)) {
             Some(reason) => {
                 obstacle.get_or_insert(UNSUPPORTED);
                 Figure::none(reason)
@@ -77,20 +74,4 @@ fn lack_of_support(weights: Weights, traffic: f64, is_fixed: bool) -> Option<&'s
     } else {
         is_off.then_some("its number of rows does not match its probability")
     }
-}
-
-/// Pearson's test of each arm's rows in each part, with one false alarm in a million.
-fn shares_differ(arms: impl Iterator<Item = [f64; PARTS]> + Clone) -> bool {
-    let arms = arms.filter(|parts| parts.iter().sum::<f64>() >= 5.0 * PARTS as f64);
-    let in_part: [f64; PARTS] = std::array::from_fn(|i| arms.clone().map(|parts| parts[i]).sum());
-    let all: f64 = in_part.iter().sum();
-    let misfit = |parts: [f64; PARTS]| -> f64 {
-        let expected = in_part.map(|rows| rows * parts.iter().sum::<f64>() / all);
-        parts.iter().zip(expected).map(|(seen, due)| (seen - due).powi(2) / due.max(1e-9)).sum()
-    };
-    let freedom = (arms.clone().count().saturating_sub(1) * (PARTS - 1)) as f64;
-    // Wilson and Hilferty's cube root is nearly normal.
-    let variance = 2.0 / (9.0 * freedom);
-    let root = (arms.map(misfit).sum::<f64>() / freedom).cbrt();
-    freedom > 0.0 && root > 1.0 - variance + 4.75 * variance.sqrt()
 }

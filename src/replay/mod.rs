@@ -7,6 +7,7 @@ mod arms;
 mod mean;
 mod policies;
 mod record;
+mod shares;
 mod sorter;
 #[cfg(test)]
 mod tests;

@@ -17,6 +17,9 @@ const ROWS_AT_ONCE: usize = 4096;
 const ROUNDING: f64 = 1e-3;
 /// Rows are taken to be sorted if the arm changes under this share as often as chance has it.
 const SORTED_CHANGES: f64 = 0.2;
+/// A steep ramp changes arm as seldom. But over this share of its changes leave a row that stands
+/// alone between other arms' rows.
+const SORTED_LONE_ROWS: f64 = 0.1;
 /// Fewer rows may look sorted by chance.
 const FEWEST_SORTED: u64 = 50;
 
@@ -75,6 +78,14 @@ struct Rewards {
     has_fallen: bool,
 }
 
+/// The runs of rows that have the same arm.
+#[derive(Default)]
+struct Runs {
+    ended: u64,
+    of_one_row: u64,
+    current_rows: u64,
+}
+
 pub struct Recorder {
     attributes: Attributes,
     file: BufWriter<File>,
@@ -83,7 +94,9 @@ pub struct Recorder {
     positions: HashMap<String, usize>,
     rewards: Rewards,
     last: Option<(usize, f64)>,
-    changes_of_arm: u64,
+    runs: Runs,
+    /// The reward of each row from now on that has none.
+    pub missing_reward: Option<f64>,
     /// Remarks for whoever reads the result.
     pub notes: Vec<String>,
 }
@@ -107,7 +120,8 @@ impl Recorder {
             positions: HashMap::default(),
             rewards: Rewards::default(),
             last: None,
-            changes_of_arm: 0,
+            runs: Runs::default(),
+            missing_reward: None,
             notes: Vec::new(),
         })
     }
@@ -134,6 +148,7 @@ impl Recorder {
 
     /// Takes the rows in the order of their time.
     pub fn push(&mut self, row: &Row) -> anyhow::Result<()> {
+        let row = &Row { reward: row.reward.or(self.missing_reward), ..*row };
         let arm = &mut self.arms[row.arm];
         arm.rows += 1;
         if let Some(chance) = row.probability {
@@ -147,7 +162,7 @@ impl Recorder {
         let value = Reward::new(RewardKind::Score, row.reward.unwrap_or(0.0))?.value();
         let (last_arm, last_value) =
             self.last.replace((row.arm, value)).unwrap_or((row.arm, value));
-        self.changes_of_arm += u64::from(row.arm != last_arm);
+        self.runs.add(row.arm != last_arm);
         let rewards = &mut self.rewards;
         rewards.has_silence |= row.reward.is_none();
         rewards.has_zero |= row.reward == Some(0.0);
@@ -180,10 +195,7 @@ impl Recorder {
             stated.clone().all(|it| it) || stated.clone().all(|it| !it),
             "some of the files have probabilities and some have none"
         );
-        let same_by_chance: f64 =
-            self.arms.iter().map(|arm| (arm.rows as f64 / rows as f64).powi(2)).sum();
-        let changes_by_chance = rows as f64 * (1.0 - same_by_chance);
-        let is_by_arm = (self.changes_of_arm as f64) < SORTED_CHANGES * changes_by_chance;
+        let is_by_arm = self.runs.look_sorted(&self.arms, rows as f64);
         let is_by_reward = self.rewards.has_risen != self.rewards.has_fallen;
         let mut record = Record {
             reward: self.rewards.kind(kind)?,
@@ -197,9 +209,34 @@ impl Recorder {
         {
             record.shuffle(seed)?;
             let order = if is_by_arm { "arm" } else { "reward" };
-            record.notes.push(format!("The rows are sorted by {order}, so they were shuffled."));
+            record.notes.push(format!(
+                "The rows are sorted by {order}, so they were shuffled. The figures hold only if \
+                 the split never changed."
+            ));
+        }
+        if self.rewards.has_silence && !record.reward.silence_is_zero() {
+            let note = "Rows without a reward are no trials; --missing-reward gives them one.";
+            record.notes.push(note.into());
         }
         Ok(record)
+    }
+}
+
+impl Runs {
+    fn add(&mut self, is_new_arm: bool) {
+        if is_new_arm {
+            self.ended += 1;
+            self.of_one_row += u64::from(self.current_rows == 1);
+            self.current_rows = 0;
+        }
+        self.current_rows += 1;
+    }
+
+    fn look_sorted(&self, arms: &[LoggedArm], rows: f64) -> bool {
+        let same_by_chance: f64 = arms.iter().map(|arm| (arm.rows as f64 / rows).powi(2)).sum();
+        let changes = self.ended as f64;
+        changes < SORTED_CHANGES * rows * (1.0 - same_by_chance)
+            && self.of_one_row as f64 <= arms.len() as f64 + SORTED_LONE_ROWS * changes
     }
 }
 
@@ -208,13 +245,13 @@ impl Rewards {
         let kind = match (given, self.amount) {
             (Some(kind), _) => kind,
             (None, amount) if self.has_silence && (self.has_zero || amount.is_some()) => {
-                let [zero, no_trial] = if amount.is_some() {
-                    ["revenue", "score"]
-                } else {
-                    ["conversion", "pass-fail"]
+                let [zero, no_trial] = match amount {
+                    Some(_) if self.has_negative => ["--missing-reward 0", "score"],
+                    Some(_) => ["--reward revenue", "score"],
+                    None => ["--reward conversion", "pass-fail"],
                 };
                 bail!(
-                    "some rewards are empty. If that means 0, pass --reward {zero}; if such a row \
+                    "some rewards are empty. If that means 0, pass {zero}; if such a row \
                      is no trial, --reward {no_trial}"
                 )
             }

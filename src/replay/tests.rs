@@ -70,6 +70,15 @@ fn rows_that_were_sorted_by_arm_give_what_shuffled_ones_do() {
 }
 
 #[test]
+fn a_steep_ramp_is_not_taken_for_rows_that_were_sorted() {
+    let result = replayed(20_000, &[], 1, |number, rng| {
+        let (share, rate) = if number < 10_000 { (0.02, 0.05) } else { (0.98, 0.1) };
+        (usize::from(rng.random_bool(share)), None, f64::from(rng.random_bool(rate)))
+    });
+    assert!(result.arms[0].figure.reason.as_ref().unwrap().contains("as in a ramp"));
+}
+
+#[test]
 fn what_the_rows_cannot_support_gets_a_reason_and_no_figure() {
     let reason = |figure: &Figure| figure.reason.clone().filter(|_| figure.mean.is_none()).unwrap();
     let bandit = replayed(5000, &[Policy::Auto], 1, |number, rng| {

@@ -50,6 +50,31 @@ async fn a_past_test_gives_each_arms_and_each_policys_mean() {
 }
 
 #[tokio::test]
+async fn a_split_that_differed_between_visitors_gives_no_figure_without_probabilities() {
+    // Half of the rows of `a` on phones go to `b`.
+    let row = |(number, (arm, is_phone, bought))| {
+        let arm = if is_phone && number % 2 == 0 { "b" } else { arm };
+        format!("{arm},{is_phone},{},{bought}\n", if is_phone { 20 } else { 90 } + number % 9)
+    };
+    let rows: String = visitors(1000).enumerate().map(row).collect();
+    let csv = format!("arm,phone,cart,reward\n{rows}");
+    for attribute in ["phone", "cart:number"] {
+        let result = replay(&csv, &format!("--context {attribute} -o json")).await.json();
+        for figure in [&result["arms"][0], &result["policies"][0]] {
+            assert_contains(figure["reason"].as_str().unwrap(), "differ with an attribute");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_empty_reward_is_no_trial_unless_it_is_given_a_value() {
+    let csv = "arm,reward\na,1\na,1\na,0\na,\n";
+    for (flags, mean) in [("--reward pass-fail", 2.0 / 3.0), ("--missing-reward 1", 0.75)] {
+        assert_eq!(replay(csv, &format!("{flags} -o json")).await.json()["arms"][0]["mean"], mean);
+    }
+}
+
+#[tokio::test]
 async fn a_table_is_the_same_however_it_was_saved() {
     let saved = |head: &str, row: fn(&str, bool) -> String, foot: &str| {
         let rows: String = visitors(400).map(|(arm, _, bought)| row(arm, bought)).collect();
@@ -87,6 +112,8 @@ async fn what_is_wrong_or_ambiguous_is_named() {
         ("arm,reward\na,4\nb,\n", "some rewards are empty"),
         ("arm,reward,probability\na,1,50\n", "line 2: the probability is 50"),
         ("Variant,Visitors,Conversions\na,100,5\n", "a row for each visitor"),
+        ("day,variant,users,conversions\n1,a,100,5\n", "a row for each visitor"),
+        ("arm,revenue\na,-5\nb,\n", "pass --missing-reward 0"),
         ("arm,reward\n", "there is no row"),
     ] {
         assert_contains(&replay(csv, "").await.failed(1), cause);

@@ -94,6 +94,17 @@ async fn a_feed_logs_every_slot_and_each_sighting_once() {
 }
 
 #[tokio::test]
+async fn a_replay_gives_every_unreported_decision_the_newest_missing_reward() {
+    let mut sidecar = Sidecar::builder().args(LOG).start().await;
+    sidecar.ctl("create route --arms a,b --policy split --reward pass-fail").await.ok();
+    sidecar.reward(&ids(&sidecar.choose_many("route", 40).await)[..10]).await;
+    sidecar.ctl("update route --missing-reward 0").await.ok();
+    sidecar.choose_many("route", 10).await;
+    assert_eq!(events(&mut sidecar).await.last().unwrap()["missing_reward"], 0.0);
+    assert_eq!(sidecar.ctl("replay events -o json").await.json()["logged"]["mean"], 0.2);
+}
+
+#[tokio::test]
 async fn the_files_stay_within_their_bound_and_keep_the_newest_lines() {
     let builder = Sidecar::builder().experiments(BUTTON).args(LOG);
     let mut sidecar = builder.args(["--event-log-megabytes", "1"]).start().await;
