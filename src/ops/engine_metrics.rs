@@ -17,6 +17,9 @@ use crate::event_log::Counts;
 /// Only the busiest experiments get series, and only the busiest of those get them by arm.
 const EXPERIMENTS: usize = 250;
 const ARMS: usize = 1000;
+/// A counter shows its first rise only if it starts at 0. One that seldom rises does so for this many
+/// experiments, and for the rest has no series until it has risen.
+const FROM_ZERO: usize = 20;
 
 pub struct EngineMetrics(pub Engine);
 
@@ -59,13 +62,18 @@ impl Page<'_> {
         let rows = || experiments.iter().map(|(name, traffic)| ([("experiment", *name)], traffic));
         let counts =
             |of: fn(&Traffic) -> u64| rows().map(move |(labels, t)| (labels, counter(of(t))));
+        let rare = |of: fn(&Traffic) -> u64| {
+            let shown =
+                rows().enumerate().filter(move |(rank, (_, t))| *rank < FROM_ZERO || of(t) > 0);
+            shown.map(move |(_, (labels, t))| (labels, counter(of(t))))
+        };
         self.family("decisions", "Decisions made", counts(|t| t.decisions))?;
         self.family("rewards", "Rewards counted", counts(|t| t.rewards))?;
-        self.family("refunds", "Refunds counted", counts(|t| t.refunds))?;
+        self.family("refunds", "Refunds counted", rare(|t| t.refunds))?;
         let help = "Names in eligible_arms that the experiment lacks";
         self.family("unknown_arms", help, counts(|t| t.unknown_arms))?;
         let help = "Calls whose previous_unit_id could not be linked to their unit_id";
-        self.family("ignored_links", help, counts(|t| t.ignored_links))?;
+        self.family("ignored_links", help, rare(|t| t.ignored_links))?;
         // A gauge, since a score or a refund may be negative.
         let sums = rows().map(|(labels, traffic)| (labels, gauge(traffic.reward_sum)));
         self.family("reward_value", "Sum of the rewards counted", sums)
