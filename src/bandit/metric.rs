@@ -190,6 +190,12 @@ impl FromStr for Guardrail {
         let (metric, bound) = parts.ok_or_else(|| {
             Invalid(format!("guardrail {text:?} is not a bound such as refund<=+10% or spend>=-5%"))
         })?;
+        // `latency<=100` would allow a rise of 10,000%.
+        require!(
+            bound.abs() < 1.0 || text.trim_end().ends_with('%'),
+            "guardrail {text:?}: the bound is a change from the first arm's mean, so give it in \
+             percent, as in refund<=+10%"
+        );
         require!(
             bound > -1.0 && bound <= 100.0,
             "guardrail {text:?}: the bound must be above -100%, and at most +10000%"
@@ -246,5 +252,7 @@ mod tests {
         for bad in ["refund", "refund<10%", "<=+1%", "a>=-100%", "a<=+NaN", "a<=off", "a>=95%"] {
             assert!(bad.parse::<Guardrail>().is_err(), "{bad}");
         }
+        assert!("latency<=100".parse::<Guardrail>().unwrap_err().0.contains("in percent"));
+        assert_eq!("latency<=100%".parse::<Guardrail>().unwrap().bound, 1.0);
     }
 }
