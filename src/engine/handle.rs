@@ -94,7 +94,9 @@ impl Engine {
 
     pub async fn create(&self, name: &str, definition: Definition, by: &str) -> Result<(), Error> {
         let experiment = Experiment::new(name, definition, self.now())?;
-        self.make(Intent::Create { experiment, by: by.into() }).await.map(drop)
+        self.make(Intent::Create { experiment: Box::new(experiment), by: by.into() })
+            .await
+            .map(drop)
     }
 
     pub async fn edit(&self, name: &str, edit: Edit, by: &str) -> Result<Reach, Error> {

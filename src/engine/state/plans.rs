@@ -21,7 +21,7 @@ use crate::store::{Spool, SpoolWriter};
 /// `by` is the name that the history gives for it.
 pub enum Intent {
     Create {
-        experiment: Experiment,
+        experiment: Box<Experiment>,
         by: String,
     },
     Edit {
