@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::bandit::analysis::{Gain, MetricEstimate};
 use crate::bandit::{
-    Arm, Breach, Evidence, Experiment, Finding, Guardrails, RewardKind, Status, Time,
+    Arm, Breach, CountWhen, Evidence, Experiment, Guardrails, RewardKind, Status, Time,
 };
 use crate::proto;
 use crate::words::{amount, count, moment, signed_percent};
@@ -88,9 +88,7 @@ pub fn metrics(
             // A proof holds, though the figures may have come back a little since.
             let status = if breach.is_some() { Status::Breached } else { status };
             let result = results.entry(guardrail.metric.clone()).or_default();
-            result.change = finding.and_then(|Finding { mean, control_mean, .. }| {
-                (control_mean != 0.0).then(|| (mean - control_mean) / control_mean.abs())
-            });
+            result.change = finding.and_then(|it| change(it.mean, it.control_mean));
             // Of two bounds on one metric, the worse is told.
             result.guardrail = match (result.guardrail(), status) {
                 ("breached", _) | (_, Status::Breached) => Some("breached".into()),
@@ -112,18 +110,28 @@ pub fn stopped(experiment: &Experiment) -> Vec<(&Arm, &Breach)> {
 }
 
 pub fn breach_in_words(experiment: &Experiment, arm: &Arm, breach: &Breach) -> String {
-    let Breach { guardrail, at, mean, control_mean } = breach;
-    let is_rate =
-        experiment.settings().metric(&guardrail.metric).is_some_and(|it| it.kind().is_binary());
+    let Breach { ref guardrail, at, mean, control_mean } = *breach;
+    let (metric, first) =
+        (experiment.settings().metric(&guardrail.metric), &experiment.arms()[0].name);
+    let is_rate = metric.is_some_and(|it| it.kind().is_binary());
     let figure = |value: f64| if is_rate { amount(100.0 * value) + "%" } else { amount(value) };
+    // Decisions that were never seen, or that came before the metric, lower both means alike.
+    let are_means_true = experiment.settings().count_when == CountWhen::Chosen
+        && metric.is_some_and(|it| !experiment.metrics_since.contains_key(&it));
+    let finding = match (are_means_true, change(mean, control_mean)) {
+        (true, _) => format!("{}, against {} for {first}", figure(mean), figure(control_mean)),
+        (false, Some(change)) => format!("{} from that of {first}", signed_percent(change)),
+        (false, None) => format!("past the bound, against 0 for {first}"),
+    };
     format!(
-        "The guardrail {guardrail} disabled {} at {} UTC. Side by side, its {} was {}, against {} \
-         for {}.",
+        "The guardrail {guardrail} disabled {} at {} UTC. Side by side, its {} was {finding}.",
         arm.name,
-        moment(*at),
+        moment(at),
         guardrail.metric,
-        figure(*mean),
-        figure(*control_mean),
-        experiment.arms()[0].name
     )
+}
+
+/// As a part of the controls' mean.
+fn change(mean: f64, control_mean: f64) -> Option<f64> {
+    (control_mean != 0.0).then(|| (mean - control_mean) / control_mean.abs())
 }

@@ -209,6 +209,26 @@ async fn a_file_cannot_drop_the_first_arm_while_it_is_needed() {
 }
 
 #[tokio::test]
+async fn a_breach_gives_no_means_over_decisions_that_could_have_no_value() {
+    for earlier in
+        ["--metric m=score --guardrail m<=+1%", "--metric complaint=conversion --count-when seen"]
+    {
+        let sidecar = Sidecar::start().await;
+        sidecar.ctl(&format!("create news --arms plain,bait --weights 1,1 {earlier}")).await.ok();
+        sidecar.choose_many("news", 500).await;
+        sidecar
+            .ctl("update news --metric complaint=conversion --guardrail complaint<=+25%")
+            .await
+            .ok();
+        sidecar.until_the_bait_is_stopped().await;
+        assert_contains(
+            &sidecar.inspect("news").await.warnings[0].message,
+            "% from that of plain.",
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_removed_metric_is_freed_once_its_window_has_passed() {
     let sidecar = Sidecar::start().await;
     sidecar

@@ -234,7 +234,8 @@ impl Editor {
             }
             (None, Intent::Guardrail { name, stopped }, Ok(())) => {
                 for (arm, Breach { guardrail, mean, control_mean, .. }) in stopped {
-                    tracing::warn!(experiment = name, arm, %guardrail, mean, first_arms_mean = control_mean, "a guardrail has disabled an arm");
+                    let times_first_arm = mean / control_mean;
+                    tracing::warn!(experiment = name, arm, %guardrail, times_first_arm, "a guardrail has disabled an arm");
                 }
             }
             (None, Intent::RestoreLost, _) => journal.catalog_mut().lost.clear(),
