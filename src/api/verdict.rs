@@ -10,6 +10,8 @@ use crate::words::{a_chance, amount, moment, signed_percent};
 
 /// An arm is said to lead once it is this many times as likely to be best as the next.
 const LEAD: f64 = 3.0;
+/// And at least this likely, which matters only among many arms.
+const LEADERS_LEAST_ODDS: f64 = 0.25;
 const WEEK: Duration = Duration::from_secs(7 * 86_400);
 
 pub fn in_words(
@@ -71,6 +73,11 @@ fn summary(experiment: &Experiment, analysis: &Analysis) -> (String, Option<usiz
             "No arm leads. Too early to call: {} and {} are level.",
             name(first),
             name(second)
+        ),
+        (_, &[first, ..]) if odds(first) < LEADERS_LEAST_ODDS => format!(
+            "No arm leads. Too early to call: the likeliest, {}, has {} of being best.",
+            name(first),
+            a_chance(odds(first))
         ),
         (_, &[first, second, ..]) => {
             let doubt = match odds(second) {

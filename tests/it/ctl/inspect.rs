@@ -46,6 +46,20 @@ async fn each_verdict_has_its_screen() {
 }
 
 #[tokio::test]
+async fn among_many_arms_one_that_is_unlikely_to_be_best_does_not_lead() {
+    let others: Vec<String> = (1..200).map(|index| format!("b{index}")).collect();
+    let sidecar = created(&format!("e --arms a,{}", others.join(","))).await;
+    let rows = others.join(",1000,50\n") + ",1000,50";
+    for (successes, summary, leader) in [(60, "No arm leads", None), (90, "a leads", Some("a"))] {
+        let csv = format!("arm,trials,successes\na,1000,{successes}\n{rows}");
+        warm_start(&sidecar, "e", &csv).await.ok();
+        let verdict = sidecar.inspect("e").await.verdict.unwrap();
+        assert_contains(&verdict.summary, summary);
+        assert_eq!(verdict.leader.as_deref(), leader);
+    }
+}
+
+#[tokio::test]
 async fn live_traffic_proves_a_winner_unless_the_audiences_differ() {
     let sidecar = created("e --arms a,b --policy split").await;
     let served = decisions(&sidecar, "e", 1000).await;
