@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use banditd::proto::{ExperimentSummary, InspectRequest, InspectResponse};
+use banditd::proto::{ExperimentSummary, InspectRequest, InspectResponse, Warning};
 use parking_lot::Mutex;
 
 use super::pace::Pace;
@@ -17,7 +17,8 @@ use crate::remote::AdminClient;
 
 /// How long a page waits for fresh digests before it goes with what there is.
 const PATIENCE: Duration = Duration::from_millis(100);
-const WORK: Duration = Duration::from_millis(500);
+/// For one turn. No page is refreshed during the rest that follows it.
+const WORK: Duration = Duration::from_millis(100);
 /// A verdict can change without traffic. It is trusted for this long for each experiment that there is.
 const KEPT_PER_EXPERIMENT: Duration = Duration::from_millis(10);
 
@@ -45,7 +46,8 @@ pub struct Digest {
 #[derive(Default)]
 pub struct Digests {
     known: Mutex<HashMap<String, Known>>,
-    pace: Pace,
+    /// Held while a fetch runs or waits for its turn.
+    fetching: Arc<tokio::sync::Mutex<()>>,
 }
 
 struct Known {
@@ -58,11 +60,10 @@ struct Known {
 impl Digest {
     pub fn of(answer: &InspectResponse) -> Digest {
         let verdict = answer.verdict.clone().unwrap_or_default();
-        // To ship an arm is to pin it, so that alone is no cause for alarm.
-        let warning = answer.warnings.iter().find(|warning| warning.kind != "pinned");
+        let warning = answer.warnings.iter().find(|warning| needs_attention(answer, warning));
         let is_idle = answer.arms.iter().all(|arm| arm.decisions == 0 && arm.trials == 0.0);
         let answered = figures::sentences(&verdict).0.to_owned();
-        let (state, headline) = match (warning, &answer.pin, verdict.status.as_str()) {
+        let (state, headline) = match (warning, served_pin(answer), verdict.status.as_str()) {
             (Some(warning), ..) => (State::Attention, warning.message.clone()),
             (_, Some(arm), _) => (State::Pinned, format!("Everyone is served {arm}.")),
             (.., "winner") => (State::Winner, answered),
@@ -72,10 +73,20 @@ impl Digest {
         let served = answer.arms.iter().filter(|arm| arm.current_share > 0.0);
         let favourite = served.max_by(|a, b| a.current_share.total_cmp(&b.current_share));
         let favourite = favourite.map(|arm| (arm.name.clone(), arm.current_share));
-        let favourite = answer.pin.clone().map(|arm| (arm, 1.0)).or(favourite);
+        let favourite = served_pin(answer).map(|arm| (arm.clone(), 1.0)).or(favourite);
         let leaders_lift = figures::leader(answer).and_then(|arm| arm.lift);
         Digest { state, headline, favourite, leaders_lift }
     }
+}
+
+/// To ship an arm is to pin it, so that alone is no cause for alarm.
+pub fn needs_attention(answer: &InspectResponse, warning: &Warning) -> bool {
+    warning.kind != "pinned" || served_pin(answer).is_none()
+}
+
+/// The pinned arm, unless it has been disabled since.
+fn served_pin(answer: &InspectResponse) -> Option<&String> {
+    answer.pin.as_ref().filter(|pin| answer.arms.iter().any(|arm| arm.name == **pin && arm.enabled))
 }
 
 impl Digests {
@@ -84,14 +95,23 @@ impl Digests {
         self: &Arc<Self>,
         experiments: &[ExperimentSummary],
         client: AdminClient,
+        pace: &Pace,
     ) -> Vec<Option<Arc<Digest>>> {
-        if let Some(turn) = self.pace.turn_if_free() {
-            let (digests, stale) = (self.clone(), self.stale(experiments));
-            let fetching = tokio::spawn(async move {
+        if let Ok(fetching) = self.fetching.clone().try_lock_owned() {
+            let (digests, stale, pace) = (self.clone(), self.stale(experiments), pace.clone());
+            let free_turn = pace.turn_if_free();
+            let starts_now = free_turn.is_some();
+            let fetch = tokio::spawn(async move {
+                let turn = match free_turn {
+                    Some(turn) => turn,
+                    None => pace.turn().await,
+                };
                 digests.fetch(stale, client, Instant::now() + WORK).await;
-                drop(turn);
+                drop((turn, fetching));
             });
-            tokio::time::timeout(PATIENCE, fetching).await.ok();
+            if starts_now {
+                tokio::time::timeout(PATIENCE, fetch).await.ok();
+            }
         }
         let known = self.known.lock();
         experiments.iter().map(|it| known.get(&it.name).map(|known| known.digest.clone())).collect()

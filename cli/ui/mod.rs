@@ -53,8 +53,8 @@ pub struct Dashboard {
     notice: Option<String>,
     sessions: Sessions,
     digests: Arc<Digests>,
-    /// For pages that fetch themselves again.
-    refreshes: Pace,
+    /// For the digests, and for pages that fetch themselves again.
+    pace: Pace,
 }
 
 impl Dashboard {
@@ -65,8 +65,8 @@ impl Dashboard {
         notice: Option<String>,
     ) -> Dashboard {
         let sessions = Sessions::new(&exposure);
-        let (digests, refreshes) = Default::default();
-        Dashboard { sidecar, address, exposure, notice, sessions, digests, refreshes }
+        let (digests, pace) = Default::default();
+        Dashboard { sidecar, address, exposure, notice, sessions, digests, pace }
     }
 
     fn into_router(self) -> Router {

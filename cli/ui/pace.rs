@@ -1,16 +1,16 @@
-//! Keeps the work that nobody waits for to a tenth of the time, however many pages are open.
+//! Keeps the work that nobody waits for to a hundredth of the time, however many pages are open.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-const REST_PER_WORK: u32 = 9;
+const REST_PER_WORK: u32 = 99;
 /// A wait for a sidecar that does not answer is no work, and needs no long rest.
-const LONGEST_REST: Duration = Duration::from_secs(5);
+const LONGEST_REST: Duration = Duration::from_secs(20);
 
 /// It holds the time at which the last rest ends.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Pace(Arc<Mutex<Option<Instant>>>);
 
 /// The work lasts until this is dropped.

@@ -94,7 +94,7 @@ where
     let reply = async {
         visit.identify(visit.token.clone()).await?;
         read?;
-        let _turn = if is_refresh { Some(visit.dashboard.refreshes.turn().await) } else { None };
+        let _turn = if is_refresh { Some(visit.dashboard.pace.turn().await) } else { None };
         show(visit.clone()).await
     };
     match reply.await {

@@ -71,7 +71,8 @@ impl Row {
 pub async fn show(visit: Visit) -> Result<Reply> {
     let experiments = visit.admin().list(ListRequest {}).await?.into_inner().experiments;
     let health = visit.admin().status(StatusRequest {}).await?.into_inner();
-    let digests = visit.dashboard.digests.of(&experiments, visit.admin()).await;
+    let digests =
+        visit.dashboard.digests.of(&experiments, visit.admin(), &visit.dashboard.pace).await;
     let rows =
         experiments.into_iter().zip(digests).map(|(summary, digest)| Row { summary, digest });
     let mut rows: Vec<Row> = rows.collect();
