@@ -98,14 +98,15 @@ impl Action {
     }
 
     /// The question, and the button that answers yes.
-    pub fn question(self, name: &str, arm: &str) -> (String, &'static str) {
+    pub fn question(self, name: &str, params: &Params) -> (String, &'static str) {
+        let (arm, added) = (params.get("arm"), params.lines("arms").len() as u64);
         match self {
             Ship => (format!("Ship {arm}?"), "Ship it"),
             Stop => (format!("Stop {name}?"), "Stop it"),
             Unpin => (format!("Resume {name}?"), "Resume it"),
             Disable => (format!("Disable {arm}?"), "Disable it"),
             Enable => (format!("Enable {arm}?"), "Enable it"),
-            Add => (format!("Add these arms to {name}?"), "Add them"),
+            Add => (format!("Add {} to {name}?", plural(added, "arm")), "Add them"),
             Payload => (format!("Change the payload of {arm}?"), "Change it"),
             Remove => (format!("Remove {arm}?"), "Remove it"),
             Update => (format!("Change the settings of {name}?"), "Change them"),

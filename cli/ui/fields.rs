@@ -146,8 +146,9 @@ impl Field {
     }
 
     fn flags(&self, text: &str) -> Vec<String> {
-        let flag =
-            |value: &str| format!("--{}={}", self.flag.get_long().unwrap_or(""), value.trim());
+        // The examples in the help are quoted for a shell.
+        let long = self.flag.get_long().unwrap_or("");
+        let flag = |value: &str| format!("--{long}={}", value.trim().trim_matches('\''));
         match self.flag.get_action() {
             ArgAction::Append => {
                 let clear = ADDITIVE.contains(&self.key.as_str()).then_some("off");

@@ -33,6 +33,15 @@ impl Params {
         self.0.get(key).map(String::as_str)
     }
 
+    /// Removes it, so that `hidden` does not send it again. Empty if it was not sent.
+    pub fn take(&mut self, key: &str) -> String {
+        self.0.remove(key).unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The lines of a text area, without the empty ones.
     pub fn lines(&self, key: &str) -> Vec<String> {
         let lines = self.get(key).lines().map(str::trim);

@@ -9,6 +9,7 @@ import {
   see,
   serve,
   startDashboard,
+  startValkey,
 } from "./harness.js";
 
 const browser = await launchBrowser();
@@ -52,6 +53,9 @@ test("a newcomer creates an experiment, and a refusal keeps what was typed", asy
   await page.getByLabel("Window").fill("2h");
   await press(page, "Create it");
   await see(page, 'two arms named "low"');
+  await page.getByLabel("Arms").fill("low, high");
+  await press(page, "Create it");
+  await see(page, "Put each arm on a line of its own");
   await page.getByLabel("Arms").fill("low\nhigh");
   await press(page, "Create it");
   await see(page, "Created prices");
@@ -64,6 +68,7 @@ test("a newcomer creates an experiment, and a refusal keeps what was typed", asy
 test("an owner ships, resumes and stops, each after being told what it does", async (t) => {
   const { page, ctl } = await withExperiment(t);
   await see(page, (await ctl("inspect button")).verdict.summary.split(". ")[0]);
+  await see(page, "live only");
   await press(page, "Ship green");
   await see(page, "Everyone is served green from now on");
   await assertAccessible(page);
@@ -95,6 +100,7 @@ test("arms are added, edited, disabled, enabled and removed", async (t) => {
   await page.getByLabel("Names").fill("teal");
   await assertAccessible(page);
   await press(page, "Review");
+  await see(page, "Add 1 arm to button?");
   await see(page, "blue, green, red, teal");
   await press(page, "Add them");
 
@@ -159,6 +165,9 @@ test("new weights say how many units they move, and metrics are replaced whole",
   await page.getByLabel("Weights", { exact: true }).fill("60, 40");
   await press(page, "Review the changes");
   await see(page, /30(\.0)?% of/);
+  assert.deepEqual(await page.getByText("are dropped").allTextContents(), [
+    "The figures of a=conversion are dropped.",
+  ]);
   await press(page, "Change them");
   await see(page, "Updated ramp");
   const { weights, metrics } = await ctl("inspect ramp");
@@ -234,6 +243,55 @@ test("a form that is sent during an outage can be sent again", async (t) => {
   await startSidecar();
   await press(page, "Try again");
   await see(page, "1h 30m");
+});
+
+test("a form that is sent after its session has ended can be sent again", async (t) => {
+  const { url, ctl } = await startDashboard(t, { "admin-token-file": OPERATORS });
+  await ctl("create e --arms a,b --metric refund=conversion");
+  const page = await signIn(t, url, "t-ann");
+  await page.goto("/experiment/settings?name=e");
+  await page.getByLabel("Guardrail", { exact: true }).fill("'refund<=+10%'");
+  await page.context().clearCookies();
+  await press(page, "Review the changes");
+  for (const token of ["t-mistyped", "t-ann"]) {
+    await see(page, "What you entered is kept");
+    await page.getByLabel("Token").fill(token);
+    await press(page, "Sign in");
+    await see(page, token === "t-ann" ? "You are signed in" : "The bearer token is not");
+    assert.ok(!(await page.content()).includes(token));
+  }
+  await assertAccessible(page);
+  await press(page, "Send it again");
+  await press(page, "Change them");
+  await see(page, "Updated e");
+  assert.equal((await ctl("history e")).changes[1].change, "set guardrail to refund<=+10%");
+});
+
+test("a pinned arm that is disabled is not said to be served", async (t) => {
+  const { page, ctl } = await withExperiment(t);
+  await ctl("pin button green");
+  await ctl("arm disable button green");
+  await page.goto("/");
+  await see(page, "but cannot be served");
+  await see(page, "Needs attention");
+  assert.equal(await page.locator(".favourite").count(), 0);
+});
+
+test("a sidecar that is cut off from its fleet says so, before a stop too", async (t) => {
+  const valkey = await startValkey(t);
+  const { url, ctl } = await startDashboard(t, { "secret-file": "s".repeat(44) }, valkey.flags);
+  await ctl("create e --arms a,b");
+  const page = await openPage(t, browser, url);
+  await press(page, "e");
+  await see(page, "There are no trials yet");
+  assert.doesNotMatch(await page.content(), /cut off/);
+  await valkey.stop();
+  await see(page, "cut off from its fleet");
+  await press(page, "Stop");
+  await see(page.getByRole("dialog"), "holds at this pod only");
+  await assertAccessible(page);
+  await press(page, "Stop it");
+  await see(page, "Pinned e");
 });
 
 test("it works by keyboard, and without scripts", async (t) => {

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -41,14 +42,26 @@ export async function serve(t, program, args, ready, cwd) {
   return { found, stop };
 }
 
+/** Returns the flags that join a sidecar to it. */
+export async function startValkey(t) {
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const { port } = probe.address();
+  await once(probe.close(), "close");
+  const args = ["--bind", "127.0.0.1", "--port", port, "--save", ""];
+  const { stop } = await serve(t, "valkey-server", args, /Ready to accept/, tmpdir());
+  return { flags: ["--valkey", `redis://127.0.0.1:${port}`], stop };
+}
+
 /** A sidecar and its dashboard. `files` gives the content of the file for each flag. */
-export async function startDashboard(t, files = {}) {
+export async function startDashboard(t, files = {}, otherFlags = []) {
   const folder = mkdtempSync(join(tmpdir(), "banditd-"));
   const address = `unix:${join(folder, "banditd.sock")}`;
   const flags = Object.entries(files).flatMap(([flag, content]) => {
     writeFileSync(join(folder, flag), content);
     return [`--${flag}`, flag];
   });
+  flags.push(...otherFlags);
   const start = () => serve(t, BANDITD, ["--listen", address, ...flags], / ready /, folder);
   const sidecar = await start();
   const args = ["--addr", address, "ui", "--listen", "127.0.0.1:0"];

@@ -8,7 +8,7 @@ use banditd::proto::{
 use maud::{Markup, html};
 
 use super::icons::Icon;
-use super::{Page, form, parts, problem, settings};
+use super::{Page, form, parts, problem, settings, status};
 use crate::commands::{change, lifecycle};
 use crate::ui::action::Action;
 use crate::ui::link::Link;
@@ -26,7 +26,8 @@ pub async fn show(visit: Visit) -> Result<Reply> {
         _ => None,
     };
     let request = InspectRequest { payloads: action == Action::Payload, ..Default::default() };
-    let change = Change { answer: &visit.inspect(request).await?, visit: &visit, action };
+    let (answer, cut_off) = tokio::try_join!(visit.inspect(request), status::cut_off(&visit))?;
+    let change = Change { answer: &answer, visit: &visit, action, cut_off };
     let preview = match refusal {
         Some(error) => Err(error),
         None if step == "back" && action.has_form() => return change.form(None)?.into(),
@@ -68,10 +69,18 @@ fn home(name: &str, action: Action) -> Link {
     Link::experiment(name, tab)
 }
 
+/// Each as `NAME=KIND`: one whose kind changes starts anew too.
+fn removed_metrics(preview: &PreviewResponse) -> impl Iterator<Item = &str> {
+    preview.differences.iter().filter(|it| it.subject == "metric").flat_map(|it| {
+        it.before.split_terminator(',').filter(|old| it.after.split(',').all(|new| new != *old))
+    })
+}
+
 struct Change<'a> {
     visit: &'a Visit,
     answer: &'a InspectResponse,
     action: Action,
+    cut_off: Markup,
 }
 
 impl Change<'_> {
@@ -118,16 +127,18 @@ impl Change<'_> {
 
     fn question(&self, preview: &PreviewResponse, error: Option<&anyhow::Error>) -> Page {
         let (action, name, arm) = (self.action, &self.answer.name, self.visit.params.get("arm"));
-        let (question, yes) = action.question(name, arm);
+        let (question, yes) = action.question(name, &self.visit.params);
         let content = html! {
             (form::refusal(error))
             (self.visit.params.hidden())
             @if action.has_form() { (parts::differences(&preview.differences)) }
             ul.effects {
                 @for effect in action.effects(self.answer, arm) { li { (effect) } }
+                @for metric in removed_metrics(preview) { li { strong { "The figures of " (metric) " are dropped." } } }
                 @if let Some(units) = &preview.reassignment { li { strong { (units.message) } } }
             }
             @if let Some(caution) = action.caution(self.answer, arm) { (parts::callout("warn", Icon::Warning, caution)) }
+            (self.cut_off)
             @if action.destroys_evidence() {
                 div.field {
                     label for="typed" { "Type " code { (name) } " to go on" }

@@ -1,6 +1,6 @@
 //! A new experiment.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use banditd::proto::CreateRequest;
 use maud::html;
 
@@ -21,6 +21,9 @@ pub async fn show(visit: Visit) -> Result<Reply> {
 
 async fn create(visit: &Visit) -> Result<Reply> {
     let (name, arms) = (visit.name().trim().into(), visit.params.lines("arms"));
+    // A name may have a comma, but one arm is no experiment.
+    let is_one_line_list = matches!(&arms[..], [line] if line.contains(','));
+    ensure!(!is_one_line_list, "put each arm on a line of its own");
     let request = CreateRequest { name, arms, settings: Some(fields::changed(&visit.params)?) };
     let created = lifecycle::create(visit.admin(), request).await?;
     Ok(Reply::Done(Link::experiment(&created.name, ""), created.message))

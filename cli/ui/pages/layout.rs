@@ -89,8 +89,9 @@ fn top(visit: &Visit, has_sections: bool) -> Markup {
             } }
             span.pulse { "Live" }
             @if let Some((name, role)) = operator {
-                button.user type="button" popovertarget="account" aria-label={ "Account of " (name) } {
-                    span.avatar { (name.chars().next().unwrap_or(' ')) } span.name { (name) }
+                button.user type="button" popovertarget="account" {
+                    span.avatar aria-hidden="true" { (name.chars().next().unwrap_or(' ')) }
+                    span.unseen { "Account of " } span.name { (name) }
                 }
                 form.menu #account popover method="post" action="/sign-out" {
                     p { "Signed in as " strong { (name) } ", with the role " (role.to_string()) "." }

@@ -21,7 +21,7 @@ pub async fn no_such_page(_: Visit) -> Result<Reply> {
 pub fn page(visit: &Visit, error: &anyhow::Error) -> Page {
     let message = html! { p { (capitalised(&cause(error))) "." } };
     let page = match code(error) {
-        Some(Code::Unauthenticated) => return sign_in::form(&visit.path, None),
+        Some(Code::Unauthenticated) => return sign_in::form(visit, &visit.path, None),
         _ if is_unreachable(error) => unreachable(visit, error),
         Some(Code::NotFound) => {
             let history = Link::experiment(visit.name(), "/history");

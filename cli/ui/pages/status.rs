@@ -51,6 +51,21 @@ pub fn problems(status: &StatusResponse) -> Markup {
     html! { div.warnings { @for problem in overview::problems(status) { (parts::callout("warn", Icon::Warning, problem)) } } }
 }
 
+/// A warning, while the sidecar cannot speak for its fleet.
+pub async fn cut_off(visit: &Visit) -> Result<Markup> {
+    let fleet = visit.admin().status(StatusRequest {}).await?.into_inner().fleet;
+    let content = html! {
+        strong { "This sidecar is cut off from its fleet." }
+        p {
+            "Until Valkey is back, the figures lack the other pods’ latest traffic, and shipping, \
+             stopping or disabling holds at this pod only: the others go on as they were. See the "
+            a href="/status" { "status" } "."
+        }
+    };
+    let is_cut_off = fleet.is_some_and(|fleet| fleet.error.is_some());
+    Ok(html! { @if is_cut_off { (parts::callout("warn", Icon::Warning, content)) } })
+}
+
 fn pods(visit: &Visit, fleet: &Fleet) -> Markup {
     let paged = Paged::of(fleet.pods.iter().collect(), |pod| &pod.name, &visit.params, PAGE_SIZE);
     html! {

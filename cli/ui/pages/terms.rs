@@ -24,13 +24,14 @@ pub const REWARDS: Term = Term {
     id: "rewards",
     title: "Rewards",
     meaning: "The outcomes that your application has reported for its decisions, such as clicks \
-        or orders.",
+        or orders. They are live ones only: those of a warm start are not among them.",
 };
 pub const TRIALS: Term = Term {
     id: "trials",
     title: "Trials",
     meaning: "The decisions that the estimate rests on. One that may still earn a reward counts \
-        in part, and after an arm's rate has changed, only the trials since then count.",
+        in part, and after an arm's rate has changed, only the trials since then count. Past \
+        results that were given as a warm start count too.",
 };
 pub const SHARE: Term = Term {
     id: "share",

@@ -12,18 +12,20 @@ use maud::{Markup, html};
 
 use super::experiment::Experiment;
 use super::icons::Icon;
-use super::{parts, terms};
+use super::{parts, status, terms};
 use crate::output::inspect::figures;
 use crate::ui::action::Action;
+use crate::ui::digests::needs_attention;
 use crate::ui::link::Link;
 use crate::ui::visit::{Reply, Visit};
 
 pub async fn show(visit: Visit) -> Result<Reply> {
-    let answer = &segments::inspect(&visit).await?;
+    let (answer, cut_off) = tokio::try_join!(segments::inspect(&visit), status::cut_off(&visit))?;
+    let answer = &answer;
     let history = visit.admin().history(HistoryRequest { name: Some(answer.name.clone()) }).await?;
     let experiment = Experiment { visit: &visit, answer };
     let content = html! {
-        div.warnings { @for it in &answer.warnings { (warning(&experiment, it)) } }
+        div.warnings { (cut_off) @for it in &answer.warnings { (warning(&experiment, it)) } }
         section.card.verdict { (verdict(answer)) (totals(answer)) }
         (table::arms(&experiment))
         (metrics::card(answer))
@@ -34,9 +36,9 @@ pub async fn show(visit: Visit) -> Result<Reply> {
 }
 
 fn warning(experiment: &Experiment, warning: &Warning) -> Markup {
-    let (tone, icon) = match warning.kind.as_str() {
-        "pinned" => ("accent", Icon::Pin),
-        _ => ("warn", Icon::Warning),
+    let (tone, icon) = match needs_attention(experiment.answer, warning) {
+        true => ("warn", Icon::Warning),
+        false => ("accent", Icon::Pin),
     };
     let tab = |action, tab, label: &str| {
         let link = Link::experiment(&experiment.answer.name, tab);

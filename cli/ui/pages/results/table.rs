@@ -46,7 +46,10 @@ pub fn arms(experiment: &Experiment) -> Markup {
                                 div.share { (charts::meter(arm.current_share)) span { (figures::share(arm.current_share)) } }
                             }
                             td.number data-label=(trials) { (count(arm.trials)) }
-                            td.number data-label="Rewards" { (count(figures::rewards(answer, arm))) }
+                            td.number data-label="Rewards" {
+                                (count(figures::rewards(answer, arm)))
+                                @if arm.trials.round() > arm.decisions as f64 { small { "live only" } }
+                            }
                             td.number data-label=(noun) {
                                 strong { (parts::figure(estimate.map(|(mean, _)| scale.value(mean)))) }
                                 small { (estimate.map(|(_, ends)| scale.interval(ends)).unwrap_or_default()) }
