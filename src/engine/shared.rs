@@ -10,7 +10,7 @@ use super::inbox::{Activity, Inbox};
 use super::serving::live::{Directory, Live};
 use super::serving::unit_queue::UnitQueue;
 use super::stats::Recorder;
-use crate::bandit::Time;
+use crate::bandit::{ExperimentId, Notice, Time};
 use crate::event_log::EventLog;
 use crate::record::Secrets;
 
@@ -31,6 +31,13 @@ impl Shared {
     pub fn counted(&self, live: &Arc<Live>, now: Time) {
         if live.counters.mark(now) {
             self.inbox.post(Activity::Counted(live.clone()));
+        }
+    }
+
+    pub fn count_ignored_link(&self, experiment: ExperimentId) {
+        if let Some(live) = self.directory.load().by_id.get(&experiment) {
+            live.counters.notice(Notice::IgnoredLink, 1);
+            self.counted(live, self.clock.now());
         }
     }
 

@@ -230,6 +230,7 @@ fn token(ticket: old::Ticket) -> DecisionToken {
         deadline: Time(ticket.deadline),
         serial: Serial { issuer: ticket.issuer, number: ticket.number },
         provisional: ticket.provisional,
+        awaits_link: false,
         counts_when_seen: false,
         owner: None,
         context: Default::default(),

@@ -5,7 +5,7 @@
 //! the slot, the window and the generation, which the map of units has, and the top half of the
 //! serial number. So the id is also the same on every visit.
 
-use super::token::{DecisionToken, Serial, UnitKey};
+use super::token::{DecisionToken, PROVISIONAL, Serial, UnitKey};
 
 const FLAGS: usize = 1;
 const NAMES_UNIT: u8 = 1 << 7;
@@ -26,7 +26,7 @@ pub fn header(token: &DecisionToken) -> [u8; DecisionToken::BYTES] {
 
 /// Takes the unit out of an id's `body`.
 pub fn detach(body: &mut [u8]) -> Option<UnitKey> {
-    (body[FLAGS] & NAMES_UNIT != 0).then(|| {
+    (body[FLAGS] & (NAMES_UNIT | PROVISIONAL) == NAMES_UNIT).then(|| {
         body[FLAGS] &= !NAMES_UNIT;
         UnitKey(std::array::from_fn(|i| std::mem::replace(&mut body[KEY_BYTES[i]], LEFT_OUT[i])))
     })

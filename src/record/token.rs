@@ -9,13 +9,15 @@ use super::strata;
 use crate::bandit::context::{AttributeId, Code, Context};
 use crate::bandit::{ArmId, CellKey, Cohort, ExperimentId, MetricId, Strata, Time, limits};
 
-/// The bits of the second byte. The last one is spare.
+/// The bits of the second byte.
 const REWARD_KIND: u8 = 0b11;
 const PINNED: u8 = 1 << 2;
-const PROVISIONAL: u8 = 1 << 3;
+pub(super) const PROVISIONAL: u8 = 1 << 3;
 const COUNTS_WHEN_SEEN: u8 = 1 << 4;
 const HOLDOUT: u8 = 1 << 5;
 const HAS_STRATA: u8 = 1 << 6;
+/// Only with `PROVISIONAL`. In any other id this bit says that the id names its unit.
+const AWAITS_LINK: u8 = 1 << 7;
 
 /// All that is needed to credit a decision, so that nothing is stored for it. A decision id is a
 /// token with a signature.
@@ -31,6 +33,8 @@ pub struct DecisionToken {
     pub serial: Serial,
     /// Another pod may have decided first for this unit, so `serial` holds the unit's key instead.
     pub provisional: bool,
+    /// It is provisional, and came with a login that the map had yet to hear of.
+    pub awaits_link: bool,
     /// It was not counted when it was made. Its first sighting or reward counts it.
     pub counts_when_seen: bool,
     pub context: Context,
@@ -186,6 +190,7 @@ impl DecisionToken {
             | if self.cohort == Cohort::Holdout { HOLDOUT } else { 0 }
             | if has_strata { HAS_STRATA } else { 0 }
             | if self.provisional { PROVISIONAL } else { 0 }
+            | if self.awaits_link { AWAITS_LINK } else { 0 }
             | if self.counts_when_seen { COUNTS_WHEN_SEEN } else { 0 };
         let mut bytes = [0; Self::BYTES];
         let mut out = &mut bytes[..];
@@ -211,9 +216,7 @@ impl DecisionToken {
         else {
             return None;
         };
-        if flags & !(REWARD_KIND | PINNED | PROVISIONAL | COUNTS_WHEN_SEEN | HOLDOUT | HAS_STRATA)
-            != 0
-            || usize::from(slot) >= limits::SLOTS
+        if flags & (AWAITS_LINK | PROVISIONAL) == AWAITS_LINK || usize::from(slot) >= limits::SLOTS
         {
             return None;
         }
@@ -238,6 +241,7 @@ impl DecisionToken {
             deadline: Time(issued) + window,
             serial: Serial::from_bytes(rest),
             provisional: flags & PROVISIONAL != 0,
+            awaits_link: flags & AWAITS_LINK != 0,
             counts_when_seen: flags & COUNTS_WHEN_SEEN != 0,
             owner: None,
             context: get_context(&bytes[Self::BYTES..])?,
@@ -283,6 +287,7 @@ impl DecisionToken {
             deadline: Time(deadline),
             serial: Serial { issuer: 5, number },
             provisional: false,
+            awaits_link: false,
             counts_when_seen: false,
             context: Context::NONE,
             owner: None,

@@ -128,6 +128,11 @@ impl UnitRecord {
 }
 
 impl Link {
+    /// Whether the map has passed it over, given the alias of its previous id afterwards.
+    pub fn was_ignored(&self, previous: Option<Alias>) -> bool {
+        !previous.is_some_and(|alias| alias.leads_to(self.account.0))
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         let Link { account, previous, lapsed } = self;
         let lapsed = &lapsed.0.to_be_bytes()[2..];
@@ -142,6 +147,11 @@ impl Link {
 }
 
 impl Alias {
+    /// Whether it is that of a previous id of `account`.
+    pub fn leads_to(&self, account: UnitKey) -> bool {
+        self.is_previous && self.partner == account
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         [&[u8::from(self.is_previous)][..], &self.root.0, &self.seed, &self.partner.0].concat()
     }

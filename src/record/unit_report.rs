@@ -34,6 +34,16 @@ impl UnitReport {
         self.event != 0 && self.value < 0.0
     }
 
+    /// Whether its id came with a login. The unit may then have a decision under its previous id.
+    pub fn awaits_link(&self) -> bool {
+        self.shown.is_some_and(|token| token.awaits_link)
+    }
+
+    /// For when that login can no longer arrive.
+    pub fn stop_awaiting_link(&mut self) {
+        self.shown.iter_mut().for_each(|token| token.awaits_link = false);
+    }
+
     /// Where `unit` has the credit for this event, and for its counterpart: a refund's order, an
     /// order's early refund, or the reward that a metric's event has the id of.
     pub fn credit_keys(&self, unit: UnitKey) -> [Option<UnitKey>; 2] {

@@ -144,6 +144,10 @@ impl<'a> Search<'a> {
         if shown.is_some_and(|it| self.has_passed(&it.token)) {
             (self.decision, self.credit) = (shown, None);
         }
+        // A claim now would give the unit a second trial, beside that of its previous id.
+        if self.report.awaits_link() && self.unclaimed().is_some() {
+            self.decision = None;
+        }
     }
 
     /// The decision of a unit's id. The id lacks its generation and its window.
@@ -164,8 +168,8 @@ impl<'a> Search<'a> {
         self.report.shown.filter(|token| token.provisional)
     }
 
-    /// The pod that made a provisional decision may be cut off or gone, so this one claims it.
-    fn claim_shown(&self) -> Option<Claim> {
+    /// The decision of a provisional id, if the map has none in its place and it still takes reports.
+    fn unclaimed(&self) -> Option<DecisionToken> {
         let shown = self.provisional()?;
         let gives_way = |held: UnitRecord| {
             self.has_passed(&held.token)
@@ -173,9 +177,13 @@ impl<'a> Search<'a> {
                 || held.token.issued + self.settings().sticky_for <= shown.issued
         };
         let is_missing = self.entry.record.is_none_or(gives_way) && self.credit.is_none();
-        if !is_missing || self.has_passed(&shown) || self.report.received > shown.deadline {
-            return None;
-        }
+        let is_open = !self.has_passed(&shown) && self.report.received <= shown.deadline;
+        (is_missing && is_open).then_some(shown)
+    }
+
+    /// The pod that made a provisional decision may be cut off or gone, so this one claims it.
+    fn claim_shown(&self) -> Option<Claim> {
+        let shown = self.unclaimed().filter(|shown| !shown.awaits_link)?;
         let replaces = self.entry.record.map_or(Time(0), |lapsed| lapsed.token.issued);
         let token = DecisionToken {
             serial: Serial { issuer: Serial::new_issuer(), number: 0 },
@@ -252,7 +260,7 @@ impl<'a> Search<'a> {
     fn finding(&self) -> Option<Finding> {
         let record = self.decision.or(self.provisional().map(UnitRecord::new))?;
         let is_timely = self.is_timely(&record);
-        // A refund for a provisional id that no pod has claimed has nothing to take back.
+        // No pod has claimed it: the report awaits a link, or is a refund with nothing to take back.
         if record.token.provisional && is_timely && !self.has_passed(&record.token) {
             return None;
         }

@@ -56,8 +56,11 @@ impl LocalUnits {
                 self.map.try_insert(&root.0, &record.to_bytes(), keep_until)?;
                 has_changed = true;
             }
-            if let Some((alias, _)) = alias.filter(|(_, until)| *until < alias_until(keep_until)) {
-                self.store_alias(claim.unit, alias, alias_until(keep_until))?;
+            if alias.is_some_and(|(_, until)| until < alias_until(keep_until)) {
+                // Without its alias the root could be linked again, and the record would go with it.
+                for unit in [claim.unit, root] {
+                    self.keep_alias(unit, alias_until(keep_until))?;
+                }
                 has_changed = true;
             }
         }
@@ -100,6 +103,11 @@ impl LocalUnits {
 
     fn alias(&self, unit: UnitKey) -> anyhow::Result<Option<(Alias, Time)>> {
         self.read(&alias_key(unit), Alias::from_bytes)
+    }
+
+    fn keep_alias(&self, unit: UnitKey, keep_until: Time) -> anyhow::Result<()> {
+        let ends_sooner = self.alias(unit)?.filter(|(_, until)| *until < keep_until);
+        ends_sooner.map_or(Ok(()), |(alias, _)| self.store_alias(unit, alias, keep_until))
     }
 
     fn store_alias(&self, unit: UnitKey, alias: Alias, keep_until: Time) -> anyhow::Result<()> {

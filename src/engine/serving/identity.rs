@@ -25,6 +25,7 @@ pub struct Identity {
     pub assignment: Assignment,
     /// A link that the map has yet to hear of.
     pub link: Option<Arc<Link>>,
+    /// Whether the pod can tell by itself that the call's link is ignored.
     pub is_link_ignored: bool,
     id: (UnitKey, Assignment),
 }
@@ -55,7 +56,7 @@ impl Identity {
         let previous = named(unit.previous);
         let linked = units.aliases.get(&previous.0);
         if linked.is_some() || alias.is_some_and(|alias| alias.is_previous) {
-            identity.is_link_ignored = !identity.is_account_of(linked);
+            identity.is_link_ignored = !linked.is_some_and(|alias| alias.leads_to(id.0));
             return (identity, cached);
         }
         let sealed = |(key, it): (UnitKey, Assignment)| (key, secrets.seal(key, it.to_bytes()));
@@ -71,9 +72,7 @@ impl Identity {
     /// Takes in the map's answer.
     pub fn learn(&mut self, settled: &Settled, secrets: &Secrets) {
         self.follow(settled.entry.alias, secrets);
-        if self.link.take().is_some() {
-            self.is_link_ignored = !self.is_account_of(settled.previous);
-        }
+        self.link = None;
     }
 
     pub fn is_pinned(&self) -> bool {
@@ -103,9 +102,5 @@ impl Identity {
     fn follow(&mut self, alias: Option<Alias>, secrets: &Secrets) {
         let of_root = |it: Alias| (it.root, Assignment::from_bytes(secrets.seal(it.root, it.seed)));
         (self.root, self.assignment) = alias.map_or((self.key, self.id.1), of_root);
-    }
-
-    fn is_account_of(&self, previous: Option<Alias>) -> bool {
-        previous.is_some_and(|alias| alias.is_previous && alias.partner == self.id.0)
     }
 }

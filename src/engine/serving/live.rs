@@ -254,6 +254,7 @@ impl Live {
             deadline: now + storable_window(window, strata),
             serial: Serial::nth(self.issuer.id, self.issuer.next.fetch_add(1, Relaxed)),
             provisional: false,
+            awaits_link: false,
             counts_when_seen: self.experiment.settings().count_when == CountWhen::Seen,
             context: *context,
             owner: None,

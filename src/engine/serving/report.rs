@@ -100,7 +100,10 @@ async fn write(
         Submission::ByUnit(report, found) => Some((*report, found)),
         Submission::Direct(_) => None,
     });
-    let (reports, founds): (Vec<UnitReport>, Vec<&mut Found>) = by_unit.unzip();
+    let (mut reports, founds): (Vec<UnitReport>, Vec<&mut Found>) = by_unit.unzip();
+    if !shared.units.is_shared {
+        reports.iter_mut().for_each(UnitReport::stop_awaiting_link);
+    }
     if !reports.is_empty() {
         match shared.units.find(reports).await {
             Ok(decisions) => founds.into_iter().zip(decisions).for_each(|(found, decision)| {

@@ -82,6 +82,9 @@ impl Resolver {
                 continue;
             };
             units.remember(&claim, &settled, now);
+            if claim.link.as_ref().is_some_and(|link| link.was_ignored(settled.previous)) {
+                self.shared.count_ignored_link(claim.record.token.evidence.experiment);
+            }
             claim.as_settled(&settled).into_iter().for_each(|it| inbox.post(Activity::Settled(it)));
             reply.send(settled).ok();
         }

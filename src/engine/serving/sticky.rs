@@ -18,7 +18,7 @@ use super::identity::{Identity, Unit};
 use super::live::{Audience, Live};
 use super::unit_queue::Held;
 use crate::bandit::context::Context;
-use crate::bandit::{Cohort, Generator, Notice, Pick, Request, Scratch, Time};
+use crate::bandit::{Cohort, Generator, Pick, Request, Scratch, Time};
 use crate::engine::inbox::Activity;
 use crate::engine::shared::Shared;
 use crate::event_log::{Decided, Draw, Event};
@@ -250,8 +250,7 @@ impl Search {
 
     fn decision(&self, held: Held, arm: usize) -> Decision {
         if self.identity.is_link_ignored {
-            self.live.counters.notice(Notice::IgnoredLink, 1);
-            self.shared.counted(&self.live, self.now);
+            self.shared.count_ignored_link(self.live.evidence.experiment);
         }
         let token = held.token(self.identity.key, self.identity.owner());
         Decision::new(&self.live, arm, &token, &self.shared.secrets)

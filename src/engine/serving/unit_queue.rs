@@ -72,7 +72,9 @@ impl Held {
         let token = DecisionToken { deadline: self.record.closes, ..self.record.token };
         match self.confirmed {
             Some(_) => DecisionToken { owner: Some(owner), ..token },
-            None => token.provisional_for(key),
+            None => {
+                DecisionToken { awaits_link: self.previous.is_some(), ..token.provisional_for(key) }
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::backend::Backend;
 use super::journal::Journal;
+use super::queued_links::QueuedLinks;
 use crate::bandit::CellKey;
 use crate::engine::inbox::Activity;
 use crate::engine::serving::counters::{Collected, Row};
@@ -24,11 +25,13 @@ pub struct Collector {
     is_hurried: bool,
     /// Counts that are in the evidence but not yet published.
     collected: Vec<(Arc<Live>, Collected)>,
+    links: QueuedLinks,
 }
 
 impl Collector {
     pub fn new(activity: Receiver<Activity>) -> Collector {
-        Collector { activity, due: None, is_hurried: false, collected: Vec::new() }
+        let (collected, links) = (Vec::new(), QueuedLinks::default());
+        Collector { activity, due: None, is_hurried: false, collected, links }
     }
 
     pub fn collect_soon(&mut self, now: Instant) {
@@ -59,9 +62,13 @@ impl Collector {
             let (mut events, unsettled) = self.collect(shared);
             events.claims = backend.admit_claims(events.claims, unsettled, journal);
             log_decisions(&events.claims, shared);
+            self.links.note(&events.claims, now);
             if !events.is_empty() {
                 journal.record(Change::Events(events));
             }
+        }
+        if let Some(replicator) = backend.replicator() {
+            self.links.poll(shared, replicator);
         }
     }
 

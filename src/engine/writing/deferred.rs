@@ -34,6 +34,8 @@ pub struct Deferred {
     is_stalled: bool,
     /// When the first report was seen in the queue. After a restart, that is when the pod started.
     since: Option<Instant>,
+    /// When the look-up began, the map had all the claims that will come from before this time.
+    complete_before: Time,
 }
 
 impl Deferred {
@@ -66,7 +68,7 @@ impl Deferred {
             return None;
         }
         let Some(lookup) = &mut self.lookup else {
-            self.start_lookup(shared, outbox, replicator, now);
+            self.start_lookup(shared, outbox, replicator, since, now);
             return None;
         };
         let decisions = match lookup.try_recv() {
@@ -80,14 +82,8 @@ impl Deferred {
                 return None;
             }
         };
-        let back_at = replicator.back_at().map_or(since, |back_at| back_at.max(since));
-        let time = shared.clock.now();
-        let delivered = replicator.all_delivered().map_or(Time(0), |(at, _)| time - (now - at));
-        let claims_may_come =
-            |it: &UnitReport| now < back_at + WAIT_FOR_CLAIMS || delivered <= it.received;
         let reports = outbox.deferred.iter().zip(decisions);
-        let found =
-            reports.map(|(it, found)| (*it, conclude(it, found, claims_may_come(it), time)));
+        let found = reports.map(|(it, found)| (*it, conclude(it, found, self.claims_may_come(it))));
         let submissions: Vec<_> =
             found.map(|(report, found)| Submission::ByUnit(report, found)).collect();
 
@@ -106,33 +102,32 @@ impl Deferred {
         shared: &Shared,
         outbox: &Outbox,
         replicator: &Replicator,
+        since: Instant,
         now: Instant,
     ) {
         if !replicator.is_online() {
             return self.is_stalled = false;
         }
-        // The look-up of a provisional id claims its decision, if the map lacks it. So the pod that
-        // made it gets a moment to send its own claim, which may come with a login.
-        let is_provisional = |it: &UnitReport| it.shown.is_some_and(|token| token.provisional);
-        if let Some(due) = replicator.back_at().map(|at| at + JUST_BACK).filter(|due| now < *due)
-            && outbox.deferred.iter().take(LOOK_UPS_AT_ONCE).any(is_provisional)
-        {
-            return self.due = Some(due);
-        }
         // This pod's own claims go first. Valkey's next reply leads here again.
-        if replicator.delivery(outbox.membership.last_batch) == Progress::Done {
-            let reports = outbox.deferred.iter().take(LOOK_UPS_AT_ONCE).copied().collect();
-            (self.lookup, self.due) = (Some(shared.units.find(reports)), Some(now + CHECK_EVERY));
+        if replicator.delivery(outbox.membership.last_batch) != Progress::Done {
+            return;
         }
+        let back_at = replicator.back_at().map_or(since, |back_at| back_at.max(since));
+        let delivered = replicator.all_delivered().filter(|_| now >= back_at + WAIT_FOR_CLAIMS);
+        self.complete_before =
+            delivered.map_or(Time(0), |(at, _)| shared.clock.now() - WAIT_FOR_CLAIMS.max(now - at));
+        let mut reports = Vec::from_iter(outbox.deferred.iter().take(LOOK_UPS_AT_ONCE).copied());
+        let overdue = reports.iter_mut().filter(|it| !self.claims_may_come(it));
+        overdue.for_each(UnitReport::stop_awaiting_link);
+        (self.lookup, self.due) = (Some(shared.units.find(reports)), Some(now + CHECK_EVERY));
+    }
+
+    fn claims_may_come(&self, report: &UnitReport) -> bool {
+        report.received >= self.complete_before
     }
 }
 
-fn conclude(
-    report: &UnitReport,
-    decision: Option<Finding>,
-    claims_may_come: bool,
-    now: Time,
-) -> Found {
+fn conclude(report: &UnitReport, decision: Option<Finding>, claims_may_come: bool) -> Found {
     match decision {
         // The unit paid first, and came to the experiment only later.
         Some(it) if report.shown.is_none() && it.token.issued > report.received + CLOCK_SKEW => {
@@ -141,7 +136,7 @@ fn conclude(
         // The visit that opened its window may be among those claims.
         Some(it) if claims_may_come && report.received > it.token.deadline => Found::NotYet,
         Some(it) => Found::Decision(it),
-        None if claims_may_come || now.since(report.received) < WAIT_FOR_CLAIMS => Found::NotYet,
+        None if claims_may_come => Found::NotYet,
         None => Found::Nothing,
     }
 }
@@ -150,20 +145,20 @@ fn is_pod_missing(replicator: &Replicator) -> bool {
     replicator.all_delivered().is_some_and(|(_, behind)| behind > POD_IS_MISSING)
 }
 
-/// Just after an outage, or while some pod is cut off, a unit that the map lacks may be one whose claim
-/// is still on its way.
+/// A unit that the map lacks may be one whose claim is still on its way: just after an outage, while
+/// some pod is cut off, or if the report's id came with a login.
 pub fn hold_back_unknown_units<'a>(
     submissions: impl Iterator<Item = &'a mut Submission>,
     replicator: &Replicator,
     now: Instant,
 ) {
-    if is_pod_missing(replicator)
-        || replicator.back_at().is_some_and(|back_at| now < back_at + JUST_BACK)
-    {
-        for submission in submissions {
-            if let Submission::ByUnit(_, found @ Found::Nothing) = submission {
-                *found = Found::NotYet;
-            }
+    let is_behind = is_pod_missing(replicator)
+        || replicator.back_at().is_some_and(|back_at| now < back_at + JUST_BACK);
+    for submission in submissions {
+        if let Submission::ByUnit(report, found @ Found::Nothing) = submission
+            && (is_behind || report.awaits_link())
+        {
+            *found = Found::NotYet;
         }
     }
 }

@@ -3,6 +3,7 @@
 //! | Part | It owns |
 //! |---|---|
 //! | `collector` | The decision counts that are on their way into the evidence |
+//! | `queued_links` | The logins of an outage, until it is known which of them Valkey has ignored |
 //! | `reports` | The callers that wait for an answer; `judge` says what their reports are worth |
 //! | `deferred` | The look-ups for reports by unit that were queued during an outage |
 //! | `refused` | The second look at reports whose unit was unknown |
@@ -21,6 +22,7 @@ mod judge;
 pub mod member;
 mod publisher;
 mod queries;
+mod queued_links;
 mod recovery;
 mod refused;
 mod reports;

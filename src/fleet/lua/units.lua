@@ -55,6 +55,13 @@ local function get_alias(unit)
   end
 end
 
+local function keep_alias(unit, keep_until)
+  local alias = get_alias(unit)
+  if alias and alias.keep_until < keep_until then
+    put_unit(unit .. "@", keep_until, alias.bytes)
+  end
+end
+
 local function key_in(head)
   return head:sub(1, UNIT_BYTES)
 end
@@ -109,7 +116,9 @@ local function settle(claim, is_served)
     has_changed = true
   end
   if after and alias and alias.keep_until < after.keep_until + ALIAS_MS then
-    put_unit(claim.unit .. "@", after.keep_until + ALIAS_MS, alias.bytes)
+    -- Without its alias the root could be linked again, and the record would go with it.
+    keep_alias(claim.unit, after.keep_until + ALIAS_MS)
+    keep_alias(root, after.keep_until + ALIAS_MS)
     has_changed = true
   end
   return alias, after, has_changed

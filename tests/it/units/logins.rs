@@ -1,8 +1,13 @@
 //! A visitor's cookie becomes an account.
 
+use banditd::bandit::Time;
 use banditd::proto::ReportOutcome::{Counted, Duplicate, Queued};
+use banditd::record::{Claim, Link, Secrets, UnitKey, UnitRecord};
+use banditd::store::{Folder, Store};
+use banditd::units::{LocalUnits, Stage};
 
 use super::*;
+use crate::fleet::servers::{Fault, Proxy, Route, SECRET};
 
 alone_and_in_a_fleet!(
     a_login_keeps_the_arm_and_the_trial,
@@ -122,4 +127,77 @@ async fn logins_during_an_outage_are_settled_afterwards() {
     valkey.process.signal(Signal::CONT);
     assert_totals(&pods, "e", (110, 110.0)).await;
     assert_eq!(visit(&pods[1], named("account", 100)).await, first);
+    let ignored =
+        async |pod: &Sidecar| pod.metric("banditd_ignored_links_total{experiment=\"e\"}").await;
+    eventually("the strangers are counted", async || ignored(&pods[0]).await == Some(10.0)).await;
+    assert_eq!(ignored(&pods[1]).await, Some(0.0));
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_login_at_a_pod_that_is_cut_off_is_one_trial_though_its_reward_arrives_first() {
+    let valkey = Valkey::start(&[]).await;
+    let proxy = Proxy::to(&valkey).await;
+    let pods = [pod(&proxy.url).start().await, pod(&valkey.url()).start().await];
+    for pod in &pods {
+        until_connected(pod, true).await;
+    }
+    edit(&pods, "create e --arms a,b").await;
+    let first = visit(&pods[0], named("cookie", 20)).await;
+    assert_totals(&pods, "e", (20, 0.0)).await;
+
+    proxy.reroute(Route { port: free_port(), fault: Fault::None });
+    until_connected(&pods[0], false).await;
+    let mut shown = pods[0].choose_each(logins("account", "cookie", 10)).await;
+    // A later visit need not give the cookie again.
+    pods[0].choose_each(logins("account", "cookie", 20)).await;
+    shown.extend(pods[0].choose_each(named("account", 20).split_off(10)).await);
+    assert_eq!(pods[1].reward(&ids(&shown)).await, [Queued; 20]);
+
+    proxy.reroute(Route { port: valkey.port, fault: Fault::None });
+    assert_totals(&pods, "e", (20, 20.0)).await;
+    assert_eq!(visit(&pods[1], named("account", 20)).await, first);
+}
+
+/// Ann's decisions are kept under the tablet's id. If that could link again, a stranger would share them.
+#[tokio::test]
+async fn a_lone_pod_keeps_a_link_as_long_as_its_account() {
+    let sidecar = Sidecar::builder().file("--secret-file", "secret", SECRET).start().await;
+    sidecar.ctl("create e --arms a,b").await.ok();
+    let token = Secrets::parse(SECRET).unwrap().verify(&sidecar.choose("e").await.id).unwrap();
+    let folder = tempfile::TempDir::new().unwrap();
+    let store = Store::open(Folder::lock(folder.path()).unwrap()).unwrap();
+    let units = LocalUnits::new(store.units.clone());
+
+    let (ann, tablet) = (UnitKey([1; 12]), UnitKey([2; 12]));
+    let link = Link { account: (ann, [0; 16]), previous: (tablet, [0; 16]), lapsed: Time(0) };
+    let claim = |keep_until| Claim::new(ann, UnitRecord::new(token), keep_until, Time(0));
+    let login = Claim { link: Some(link.into()), ..claim(token.deadline) };
+    units.claim(&login, Stage::Served).unwrap();
+    let later = token.deadline + std::time::Duration::from_hours(24 * 365);
+    units.claim(&claim(later), Stage::Served).unwrap();
+    let (_, kept) = store.units.get_with_expiry(&[&tablet.0[..], b"@"].concat()).unwrap().unwrap();
+    assert!(kept > later);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server; run scripts/test"]
+async fn a_fleet_keeps_a_link_as_long_as_its_account() {
+    let valkey = Valkey::start(&[]).await;
+    let pods = two_pods(&valkey).await;
+    edit(&pods, "create e --arms a,b").await;
+    visit(&pods[0], vec![login("ann", "tablet")]).await;
+    edit(&pods, "reset e --yes").await;
+    visit(&pods[0], vec![unit_request("e", "ann")]).await;
+    let script = "local t = {}
+        for _, key in ipairs(redis.call('KEYS', '*:u:*')) do
+          for _, field in ipairs(redis.call('HKEYS', key)) do
+            local expiry = struct.unpack('>I6', redis.call('HGET', key, field))
+            if #field == 11 then t[#t + 1] = expiry end
+          end
+        end
+        return t";
+    let expiries = valkey.cli(&format!("EVAL {} 0", script.replace(' ', "\t"))).await;
+    let expiries: Vec<&str> = expiries.lines().collect();
+    assert_eq!(expiries, [expiries[0]; 2]);
 }
