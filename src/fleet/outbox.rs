@@ -229,9 +229,9 @@ impl Outbox {
     }
 }
 
-/// In events. A unit's claim takes the memory of three.
+/// In events. A unit's claim counts as six, which keeps a pod with millions of units within 128 MB.
 fn weight_of(batch: &Batch) -> usize {
-    batch.events.len() + 2 * batch.events.claims.len()
+    batch.events.len() + 5 * batch.events.claims.len()
 }
 
 fn backlog_of(batch: &Batch) -> usize {
