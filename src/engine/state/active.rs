@@ -15,7 +15,7 @@ pub struct Active {
 
 /// The first fit waits until a chooser is asked for, so that replaying many changes makes none.
 enum Knowledge {
-    Unfitted(Evidence),
+    Unfitted(Box<Evidence>),
     Fitted(Box<Learner>),
 }
 
@@ -26,7 +26,7 @@ impl Active {
         serving: bool,
         evidence: Evidence,
     ) -> Active {
-        Active { experiment, id, serving, knowledge: Knowledge::Unfitted(evidence) }
+        Active { experiment, id, serving, knowledge: Knowledge::Unfitted(evidence.into()) }
     }
 
     pub fn evidence(&self) -> &Evidence {
@@ -38,14 +38,14 @@ impl Active {
 
     /// Leaves it with none.
     pub fn take_evidence(&mut self) -> Evidence {
-        match std::mem::replace(&mut self.knowledge, Knowledge::Unfitted(Evidence::default())) {
-            Knowledge::Unfitted(evidence) => evidence,
+        match std::mem::replace(&mut self.knowledge, Knowledge::Unfitted(Box::default())) {
+            Knowledge::Unfitted(evidence) => *evidence,
             Knowledge::Fitted(learner) => learner.into_evidence(),
         }
     }
 
     pub fn set_evidence(&mut self, evidence: Evidence) {
-        self.knowledge = Knowledge::Unfitted(evidence);
+        self.knowledge = Knowledge::Unfitted(evidence.into());
     }
 
     pub fn add(&mut self, key: CellKey, tally: &Tally, now: Time) {
