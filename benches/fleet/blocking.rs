@@ -39,8 +39,8 @@ pub async fn measure() {
 async fn report(valkey: &Valkey, job: &str) {
     let log = redis::cmd("SLOWLOG").arg("GET").arg(-1).clone();
     let mut connection = redis::Client::open(valkey.url()).unwrap().get_connection().unwrap();
-    let calls: Vec<(u64, u64, u64, Vec<Vec<u8>>, String, String)> =
-        log.query(&mut connection).unwrap();
+    type SlowCall = (u64, u64, u64, Vec<Vec<u8>>, String, String);
+    let calls: Vec<SlowCall> = log.query(&mut connection).unwrap();
     let slowest = calls.iter().max_by_key(|call| call.2).map_or(0, |call| call.2);
     println!("{job}: the longest call took {:.1} ms", slowest as f64 / 1e3);
     valkey.cli("SLOWLOG RESET").await;

@@ -1,7 +1,6 @@
 //! A decision, and all that it reads. The server and the simulator both decide here.
 
 mod probability;
-mod shortlist;
 
 use std::sync::Arc;
 
@@ -10,9 +9,8 @@ use rand::RngExt;
 use super::context::Context;
 use super::control::Controls;
 use super::policy::{FittedModel, PersonalRule, Rule};
-use super::sampling::{Among, Generator, Scores, position, positions};
+use super::sampling::{Among, Generator, Scores, position};
 use super::{Assignment, Experiment, Strata};
-use shortlist::{Ceilings, Floors};
 
 /// How several slots are filled (Komiyama, Honda and Nakagawa 2015).
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
@@ -76,12 +74,10 @@ impl Pick {
 #[derive(Debug, Default)]
 pub struct Scratch {
     pub(super) scores: Scores,
-    /// The arms picked so far.
+    /// The arms picked so far, as indices into the eligible ones.
     ranking: Vec<usize>,
     picks: Vec<Pick>,
     personal: PersonalRule,
-    shortlist: Vec<usize>,
-    floors: Floors,
 }
 
 /// The figures that one call is decided by.
@@ -106,8 +102,6 @@ pub struct Chooser {
     /// The pinned arm, unless it is disabled.
     pin: Option<usize>,
     pub(super) controls: Option<Box<Controls>>,
-    /// For `auto` among many arms: on their scores, and on their means.
-    ceilings: Option<Box<[Ceilings; 2]>>,
 }
 
 impl Chooser {
@@ -122,26 +116,11 @@ impl Chooser {
             enabled: (!experiment.disabled.is_empty()).then(|| enabled.collect()),
             floor: experiment.settings().floor,
             controls: Controls::new(experiment).map(Box::new),
-            ceilings: None,
         }
     }
 
-    pub(super) fn learn(&mut self, changed: &[usize], fitted: &FittedModel) {
-        for &arm in changed {
-            self.means[arm] = self.rule.learn(arm, fitted);
-        }
-        let (arms, means) = (self.means.len(), &self.means);
-        let enabled = || positions(self.enabled.as_deref(), arms);
-        match &self.rule {
-            Rule::Auto(draws)
-                if arms >= shortlist::FEWEST_ARMS && self.floor == 0.0 && !draws.is_personal() =>
-            {
-                let [scores, by_mean] = &mut **self.ceilings.get_or_insert_default();
-                scores.update(changed, arms, enabled(), |arm| draws.ceiling(arm));
-                by_mean.update(changed, arms, enabled(), |arm| means[arm]);
-            }
-            _ => self.ceilings = None,
-        }
+    pub(super) fn learn(&mut self, arm: usize, fitted: &FittedModel) {
+        self.means[arm] = self.rule.learn(arm, fitted);
     }
 
     /// The pinned arm, if a call with these eligible arms is given it.
@@ -190,7 +169,8 @@ impl Chooser {
         if scratch.picks.len() < request.slots {
             self.rank(request, among, waiting, rng, scratch);
             let first = scratch.picks.first().map(|pick| pick.arm);
-            let rest = scratch.ranking.iter().copied().filter(|arm| Some(*arm) != first);
+            let arms = scratch.ranking.iter().map(|&index| position(among, index));
+            let rest = arms.filter(|arm| Some(*arm) != first);
             scratch.picks.extend(rest.map(|arm| Pick::new(arm, Cohort::Policy)));
             scratch.picks.truncate(request.slots);
         }
@@ -219,7 +199,7 @@ impl Chooser {
         among: Among,
         waiting: impl Fn(usize) -> u64,
         rng: &mut Generator,
-        Scratch { scores, ranking, personal, shortlist, floors, .. }: &mut Scratch,
+        Scratch { scores, ranking, personal, .. }: &mut Scratch,
     ) {
         ranking.clear();
         let count = among.map_or(self.means.len(), <[_]>::len);
@@ -227,35 +207,18 @@ impl Chooser {
         if slots == 0 {
             return;
         }
-        let by_mean = if request.method == Method::ImpTs { slots - 1 } else { 0 };
-        let is_shortlisted = request.eligible.is_none()
-            && self.shortlist([slots, by_mean], &waiting, floors, shortlist);
-        let mut probed = None;
-        if let (true, Rule::Auto(draws)) = (is_shortlisted, &self.rule) {
-            probed = draws.probe(among, rng).map(|index| position(among, index));
-            shortlist.extend(probed);
-            shortlist.sort_unstable();
-            shortlist.dedup();
-        }
-        let listed = if is_shortlisted { Some(&shortlist[..]) } else { among };
-        let Figures { rule, means, among, positions: own } =
-            self.figures(request.context, listed, personal);
-        let waiting = |arm| waiting(position(own, arm));
+        let Figures { rule, means, among, positions } =
+            self.figures(request.context, among, personal);
+        let waiting = |arm| waiting(position(positions, arm));
         if self.floor > 0.0 && rng.random::<f64>() < self.floor * count as f64 {
             ranking.push(rng.random_range(0..count));
         }
-        if ranking.len() < by_mean {
-            scores.set(positions(among, means.len()).map(|arm| means[arm]));
-            fill(ranking, by_mean, rng, scores);
+        if request.method == Method::ImpTs && ranking.len() + 1 < slots {
+            scores.set((0..count).map(|index| means[position(among, index)]));
+            fill(ranking, slots - 1, rng, scores);
         }
         if ranking.len() < slots {
-            match rule {
-                Rule::Auto(draws) if is_shortlisted => draws.draw(among, rng, scores),
-                _ => rule.score(among, means, waiting, rng, scores),
-            }
-            if let Some(index) = probed.and_then(|arm| shortlist.binary_search(&arm).ok()) {
-                scores.values()[index] = f64::INFINITY;
-            }
+            rule.score(among, means, waiting, rng, scores);
             let taken = ranking.len();
             fill(ranking, slots, rng, scores);
             if let Rule::Auto(draws) = rule
@@ -265,25 +228,6 @@ impl Chooser {
                 fill(ranking, slots, rng, scores);
             }
         }
-        ranking.iter_mut().for_each(|index| *index = position(listed, *index));
-    }
-
-    /// Leaves in `list` the arms that can have one of the best so many scores, or means. Returns
-    /// false if it is quicker to take all.
-    fn shortlist(
-        &self,
-        [scores, means]: [usize; 2],
-        waiting: impl Fn(usize) -> u64,
-        floors: &mut Floors,
-        list: &mut Vec<usize>,
-    ) -> bool {
-        let (Rule::Auto(draws), Some([by_score, by_mean])) = (&self.rule, self.ceilings.as_deref())
-        else {
-            return false;
-        };
-        list.clear();
-        by_score.list(scores, |arm| draws.floor(arm, self.means[arm], waiting(arm)), floors, list)
-            && (means == 0 || by_mean.list(means, |arm| self.means[arm], floors, list))
     }
 }
 

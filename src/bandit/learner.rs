@@ -35,7 +35,7 @@ impl Learner {
         let (input, arms) = (FitInput::of(experiment), experiment.arms());
         let (fitted, pace) = fit(&input, arms.len(), &mut evidence, None, now);
         let mut chooser = Chooser::new(experiment);
-        chooser.learn(&(0..arms.len()).collect::<Vec<_>>(), &fitted);
+        (0..arms.len()).for_each(|arm| chooser.learn(arm, &fitted));
         let positions = arms.iter().map(|arm| arm.id).zip(0..).collect();
         let (changed, watch) = (Vec::new(), Watch::new(experiment).map(Box::new));
         let mut learner = Learner {
@@ -72,8 +72,8 @@ impl Learner {
         } else {
             self.spare = None;
         }
-        Arc::make_mut(&mut self.chooser).learn(&self.changed, &self.fitted);
-        self.changed.clear();
+        let chooser = Arc::make_mut(&mut self.chooser);
+        self.changed.drain(..).for_each(|arm| chooser.learn(arm, &self.fitted));
         self.judge_guardrails();
         &self.chooser
     }

@@ -21,7 +21,7 @@ mod tests;
 
 pub use among::{Among, position, positions};
 pub use beta::Betas;
-pub use noise::{Generator, REACH};
+pub use noise::Generator;
 pub use normal::Normals;
-pub use scores::{Scores, order};
+pub use scores::Scores;
 pub use student::Students;

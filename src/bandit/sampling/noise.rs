@@ -7,8 +7,6 @@ pub type Generator = rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::math;
 
-/// No standard normal that is drawn here is further from 0.
-pub const REACH: f64 = 6.7;
 /// The step between states of SplitMix64.
 const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 const TWO_TO_31: f32 = (1_u32 << 31) as f32;

@@ -65,7 +65,7 @@ impl Scores {
 /// An integer that sorts as the score does. Unlike floats, integers have a maximum that the
 /// compiler may take in any order, and so vectorise.
 #[inline(always)]
-pub fn order(score: f64) -> i64 {
+fn order(score: f64) -> i64 {
     let bits = score.to_bits().cast_signed();
     if bits < 0 { i64::MIN.wrapping_sub(bits) } else { bits }
 }

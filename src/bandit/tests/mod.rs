@@ -5,8 +5,8 @@ mod estimating;
 mod measuring;
 mod ordering;
 mod probability;
+mod publishing;
 mod refunding;
-mod shortlisting;
 
 use std::time::Duration;
 

@@ -8,7 +8,7 @@ use super::personal::{Adjustment, Personal};
 use super::shares::{self, Correction, Score};
 use crate::bandit::context::Context;
 use crate::bandit::policy::Memo;
-use crate::bandit::sampling::{Among, Generator, Normals, REACH, Scores, position, positions};
+use crate::bandit::sampling::{Among, Generator, Normals, Scores, position, positions};
 
 /// The draw's least deviation, as a share of the posterior's. Arms that are level share the traffic.
 const WIDTH: f64 = 0.03;
@@ -106,41 +106,17 @@ impl Draws {
     }
 
     pub fn score(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
-        self.draw(among, rng, scores);
-        if let Some(index) = self.probe(among, rng) {
-            scores.values()[index] = f64::INFINITY;
-        }
-    }
-
-    /// The scores without a probe.
-    pub fn draw(&self, among: Among, rng: &mut Generator, scores: &mut Scores) {
         self.normals.draw(among, rng, scores);
-    }
-
-    /// The index of the arm that this decision probes, if it probes any.
-    pub fn probe(&self, among: Among, rng: &mut Generator) -> Option<usize> {
         let mut pointer = rng.random::<f64>() * self.probe_excess();
-        if pointer >= self.probe_share {
-            return None;
+        if pointer < self.probe_share {
+            let is_probed = |arm: usize| {
+                pointer -= f64::from(self.arms[arm].probe_share);
+                pointer < 0.0
+            };
+            if let Some(index) = positions(among, self.arms.len()).position(is_probed) {
+                scores.values()[index] = f64::INFINITY;
+            }
         }
-        positions(among, self.arms.len()).position(|arm| {
-            pointer -= f64::from(self.arms[arm].probe_share);
-            pointer < 0.0
-        })
-    }
-
-    /// The highest score that an arm can draw.
-    pub fn ceiling(&self, arm: usize) -> f64 {
-        let [centre, width] = self.normals.get(arm);
-        centre + REACH * width
-    }
-
-    /// The lowest, after the batch correction.
-    pub fn floor(&self, arm: usize, mean: f64, waiting: u64) -> f64 {
-        let [centre, width] = self.normals.get(arm);
-        self.correction(arm, mean, waiting)
-            .unwrap_or(Correction::NONE)
-            .apply(centre - REACH * width)
     }
 
     /// A narrow draw would give one uncertain arm a whole batch. So an arm that has had many
@@ -197,11 +173,9 @@ impl Draws {
 
     fn correction(&self, arm: usize, mean: f64, waiting: u64) -> Option<Correction> {
         let ArmDraw { deviation, trials, .. } = self.arms[arm];
-        let (waiting, room) = (waiting as f64, BATCH_SHARE * f64::from(trials));
-        (waiting > LEAST_LOAD * room).then(|| Correction {
-            cautious: mean - f64::from(deviation),
-            kept: room / (room + waiting),
-        })
+        let load = waiting as f64 / (BATCH_SHARE * f64::from(trials));
+        (load > LEAST_LOAD)
+            .then(|| Correction { cautious: mean - f64::from(deviation), kept: 1.0 / (1.0 + load) })
     }
 
     /// What each arm's probes are divided by, so that all of them stay within their limit.
