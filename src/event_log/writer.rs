@@ -20,6 +20,9 @@ const PAUSE: Duration = Duration::from_millis(20);
 /// Lines are written once they have this many bytes, or the first has waited this long.
 const CHUNK_BYTES: usize = 64 << 10;
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
+/// A log that has not caught up for this long gives up probabilities until it has. Among thousands of
+/// arms one takes tens of milliseconds, and a kill loses all that waits behind it.
+const LONGEST_LAG: Duration = Duration::from_secs(5);
 /// How often an idle log tries to mark a gap, and lets go of old proposals.
 const IDLE: Duration = Duration::from_secs(5);
 /// Proposals that lost are never heard of again. So the older ones go once the newer have this size.
@@ -39,6 +42,8 @@ pub struct Writer {
     /// How many dropped events the log tells of.
     marked: u64,
     is_failing: bool,
+    /// When the queue was last empty.
+    caught_up: Instant,
 }
 
 struct Proposals {
@@ -61,6 +66,7 @@ impl Writer {
             unwritten: (0, Instant::now()),
             marked: 0,
             is_failing: false,
+            caught_up: Instant::now(),
         }
     }
 
@@ -70,6 +76,7 @@ impl Writer {
                 Err(RecvTimeoutError::Disconnected) => return,
                 first => first.ok(),
             };
+            self.caught_up = Instant::now();
             if matches!(first, Some(Message::Event(..))) {
                 thread::sleep(PAUSE);
             }
@@ -111,7 +118,9 @@ impl Writer {
     }
 
     fn decision(&mut self, decided: &Decided, queued_bytes: usize) {
-        let has_time = queued_bytes <= BEHIND_BYTES && !self.state.is_stopping.load(Relaxed);
+        let has_time = queued_bytes <= BEHIND_BYTES
+            && self.caught_up.elapsed() < LONGEST_LAG
+            && !self.state.is_stopping.load(Relaxed);
         let token = &decided.token;
         let draw = decided.draw.as_ref().filter(|_| has_time);
         let probability = match token.cohort {

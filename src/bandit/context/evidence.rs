@@ -70,8 +70,8 @@ impl ContextEvidence {
     }
 
     pub fn retain_arms(&mut self, keep: impl Fn(ArmId) -> bool) {
-        self.values.retain(|range, values| {
-            values.retain(range.room(), |key| keep(key.arm));
+        self.values.retain(|_, values| {
+            values.retain(|key| keep(key.arm));
             !values.is_empty()
         });
     }

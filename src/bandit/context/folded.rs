@@ -17,17 +17,36 @@ use super::{AttributeId, Code, PairKey, ValueKey};
 pub struct Room {
     /// Entries, while no bit has been dropped.
     exact: usize,
+    /// The same, while there are at most [`FEW_CODES`].
+    exact_with_few_codes: usize,
     /// Entries, afterwards.
     folded: usize,
     /// So many codes always have room, however many arms there are.
     codes: usize,
 }
 
+/// As many as there are countries. A map with no more is no list of ids, but has many arms.
+const FEW_CODES: usize = 256;
+
 impl Room {
     /// Categories that share a code have little left to say, so they get less room.
-    const CATEGORIES: Room = Room { exact: 4096, folded: 512, codes: 8 };
-    const NUMBERS: Room = Room { exact: 256, folded: 256, codes: 2 };
-    pub const PAIRS: Room = Room { exact: 1024, folded: 1024, codes: 0 };
+    const CATEGORIES: Room =
+        Room { exact: 4096, exact_with_few_codes: 16_384, folded: 512, codes: 8 };
+    const NUMBERS: Room = Room::fixed(256, 2);
+    pub const PAIRS: Room = Room::fixed(1024, 0);
+
+    const fn fixed(entries: usize, codes: usize) -> Room {
+        Room { exact: entries, exact_with_few_codes: entries, folded: entries, codes }
+    }
+
+    fn holds(self, entries: usize, codes: usize, shift: u8) -> bool {
+        let most = match shift {
+            0 if codes <= FEW_CODES => self.exact_with_few_codes,
+            0 => self.exact,
+            _ => self.folded,
+        };
+        entries <= most || codes <= self.codes
+    }
 }
 
 /// Names one map of values. A category has one. A number has one for each factor of four in its
@@ -79,7 +98,7 @@ impl Key for PairKey {
 pub struct Folded<K: Key, V> {
     shift: u8,
     entries: HashMap<K, V>,
-    /// Some of the entries' codes: all, or one more than always have room. Sorted.
+    /// Some of the entries' codes: all, or one more than [`FEW_CODES`]. Sorted.
     few_codes: Vec<Code>,
 }
 
@@ -93,33 +112,32 @@ impl<K: Key, V: Default + AddAssign> Folded<K, V> {
     /// Changes the entry of a key that has lost `shift` bits already.
     pub fn update(&mut self, key: K, shift: u8, room: Room, change: impl FnOnce(&mut V)) {
         if shift > self.shift {
-            self.fold(shift, room);
+            self.fold(shift);
         }
         match self.entries.entry(key.folded(self.shift)) {
             Entry::Occupied(entry) => change(entry.into_mut()),
             Entry::Vacant(entry) => {
-                note_code(&mut self.few_codes, entry.key().code(), room);
+                note_code(&mut self.few_codes, entry.key().code());
                 change(entry.insert(V::default()));
             }
         }
-        while self.entries.len() > if self.shift == 0 { room.exact } else { room.folded }
-            && self.few_codes.len() > room.codes
+        while !room.holds(self.entries.len(), self.few_codes.len(), self.shift)
             && self.shift < Code::BITS
         {
-            self.fold(self.shift + 1, room);
+            self.fold(self.shift + 1);
         }
     }
 
-    pub fn retain(&mut self, room: Room, keep: impl Fn(&K) -> bool) {
+    pub fn retain(&mut self, keep: impl Fn(&K) -> bool) {
         self.entries.retain(|key, _| keep(key));
-        self.fold(self.shift, room);
+        self.fold(self.shift);
     }
 
-    fn fold(&mut self, shift: u8, room: Room) {
+    fn fold(&mut self, shift: u8) {
         self.shift = shift;
         self.few_codes.clear();
         for (key, value) in std::mem::take(&mut self.entries) {
-            note_code(&mut self.few_codes, key.folded(shift).code(), room);
+            note_code(&mut self.few_codes, key.folded(shift).code());
             *self.entries.entry(key.folded(shift)).or_default() += value;
         }
     }
@@ -154,9 +172,9 @@ impl<K: Key, V> Folded<K, V> {
 }
 
 /// Keeps the smallest codes, which are the same in any order of arrival.
-fn note_code(codes: &mut Vec<Code>, code: Code, room: Room) {
+fn note_code(codes: &mut Vec<Code>, code: Code) {
     if let Err(index) = codes.binary_search(&code) {
         codes.insert(index, code);
-        codes.truncate(room.codes + 1);
+        codes.truncate(FEW_CODES + 1);
     }
 }

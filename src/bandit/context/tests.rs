@@ -42,6 +42,24 @@ fn a_burst_of_wild_numbers_leaves_the_usual_ones_exact() {
 }
 
 #[test]
+fn two_hundred_countries_stay_apart_among_fifty_arms() {
+    let (attributes, mut evidence) =
+        ("country".parse::<Attributes>().unwrap(), ContextEvidence::default());
+    for cell in 0..200 * 50 {
+        add_decision(
+            &mut evidence,
+            context(&attributes, &[(cell / 50).to_string()]),
+            cell % 50,
+            cell,
+        );
+    }
+    assert_eq!(
+        evidence.series(attributes[0].id).filter(|series| series.shift == 0).count(),
+        200 * 50
+    );
+}
+
+#[test]
 fn only_a_common_category_keeps_its_text() {
     let attributes: Attributes = "city,user".parse().unwrap();
     let (mut uncollected, mut evidence) =

@@ -88,8 +88,10 @@ async fn inspect_by(sidecar: &Sidecar, by: &str) -> InspectResponse {
     sidecar.admin().inspect(request).await.unwrap().into_inner()
 }
 
-/// Each segment's value, its best arm, and its arms' decisions and rewards.
-fn segments(answer: &InspectResponse) -> BTreeMap<&str, (&str, Vec<(u64, u64)>)> {
+/// A segment's best arm, and its arms' decisions and rewards.
+type Figures<'a> = (&'a str, Vec<(u64, u64)>);
+
+fn segments(answer: &InspectResponse) -> BTreeMap<&str, Figures<'_>> {
     let counts = |arms: &[banditd::proto::SegmentArm]| {
         arms.iter().map(|it| (it.decisions, it.rewards)).collect()
     };
