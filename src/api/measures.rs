@@ -41,7 +41,7 @@ fn gain_in_words(experiment: &Experiment, gain: &Gain) -> String {
     let sign = if gain.total >= 0.0 { 1.0 } else { -1.0 };
     let [a, b] = gain.interval.map(|end| sign * end);
     let (low, high) = (a.min(b), a.max(b));
-    let first = &experiment.arms()[0].name;
+    let first = experiment.baseline();
     let mut text = format!(
         "Compared with always serving {first}, the policy has {verb} about {} {unit} (95%: {} to {})",
         number(gain.total.abs()),
@@ -111,8 +111,7 @@ pub fn stopped(experiment: &Experiment) -> Vec<(&Arm, &Breach)> {
 
 pub fn breach_in_words(experiment: &Experiment, arm: &Arm, breach: &Breach) -> String {
     let Breach { ref guardrail, at, mean, control_mean } = *breach;
-    let (metric, first) =
-        (experiment.settings().metric(&guardrail.metric), &experiment.arms()[0].name);
+    let (metric, first) = (experiment.settings().metric(&guardrail.metric), experiment.baseline());
     let is_rate = metric.is_some_and(|it| it.kind().is_binary());
     let figure = |value: f64| if is_rate { amount(100.0 * value) + "%" } else { amount(value) };
     // Decisions that were never seen, or that came before the metric, lower both means alike.

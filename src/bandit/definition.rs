@@ -136,7 +136,7 @@ impl Definition {
     }
 
     /// Refuses to go on from `before` without the arm that a holdout or a guardrail measures by.
-    pub fn check_keeps_first_arm(&self, before: &Definition) -> Result<(), Invalid> {
+    pub(super) fn check_keeps_first_arm(&self, before: &Definition) -> Result<(), Invalid> {
         let first = &before.arms[0];
         require!(
             !self.goes_on_measuring(before) || self.arms.iter().any(|arm| arm.id == first.id),

@@ -98,6 +98,7 @@ impl Edit {
                 next.history.clear();
                 next.breaches.clear();
                 next.metrics_since.clear();
+                next.measured_by = None;
             }
             Edit::WarmStart(history) => {
                 next.definition.check_known(&history.keys().collect::<Vec<_>>())?;
@@ -109,8 +110,8 @@ impl Edit {
                 next.history.retain(|_, tally| !tally.is_empty());
             }
         }
-        next.definition.check_keeps_first_arm(&experiment.definition)?;
-        next.note_new_metrics(experiment.settings(), now);
+        experiment.check_first_arm(&next.definition)?;
+        next.note_measures(experiment.settings(), now);
         if next.allocation() != experiment.allocation() {
             next.reallocated = now;
         }

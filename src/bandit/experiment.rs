@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher24;
 
 use super::{Arm, Breach, Definition, Invalid, MetricId, Settings, Tally, Time};
+use crate::require;
 
 /// A hash of an experiment's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -70,12 +71,17 @@ pub struct Experiment {
     pub breaches: BTreeMap<String, Breach>,
     /// When each metric was added, if that was after the start.
     pub metrics_since: BTreeMap<MetricId, Time>,
+    /// The first arm of the holdout and the guardrails, if there have been any since the last reset.
+    /// It may have been removed since they were turned off.
+    pub measured_by: Option<String>,
 }
 
 impl Experiment {
     pub fn new(name: &str, definition: Definition, now: Time) -> Result<Experiment, Invalid> {
         Invalid::check_name("experiment", name)?;
+        let is_measured = definition.settings().needs_first_arm();
         Ok(Experiment {
+            measured_by: is_measured.then(|| definition.arms()[0].name.clone()),
             name: name.to_owned(),
             definition,
             source: Source::Cli,
@@ -115,8 +121,31 @@ impl Experiment {
             && !self.breaches.contains_key(&arm.name)
     }
 
-    /// Notes which metrics are new since `before`, and forgets those that are gone.
-    pub(super) fn note_new_metrics(&mut self, before: &Settings, now: Time) {
+    /// The name of the arm that the gain and the guardrails compare with.
+    pub fn baseline(&self) -> &str {
+        self.measured_by.as_ref().unwrap_or(&self.arms()[0].name)
+    }
+
+    /// Refuses a next definition whose holdout or guardrails would measure by another arm.
+    pub fn check_first_arm(&self, next: &Definition) -> Result<(), Invalid> {
+        let starts = next.settings().needs_first_arm() && !self.settings().needs_first_arm();
+        if let Some(earlier) = self.measured_by.as_ref().filter(|_| starts) {
+            let first = &next.arms()[0].name;
+            require!(
+                first == earlier,
+                "its first arm is {first:?}, but its earlier holdout or guardrail measured by \
+                 {earlier:?}; reset it first, or create a new experiment"
+            );
+        }
+        next.check_keeps_first_arm(&self.definition)
+    }
+
+    /// Notes the arm that is measured by and the metrics that are new since `before`, and forgets
+    /// those that are gone.
+    pub(super) fn note_measures(&mut self, before: &Settings, now: Time) {
+        if self.settings().needs_first_arm() {
+            self.measured_by = Some(self.arms()[0].name.clone());
+        }
         let metrics = &self.definition.settings().metrics;
         self.metrics_since.retain(|id, _| metrics.iter().any(|metric| metric.id == *id));
         let new = metrics.iter().filter(|metric| !before.metrics.contains(metric));
@@ -138,7 +167,7 @@ impl Experiment {
         }
         let definition = definition.clone().with_first_arm_of(&self.definition);
         let before = std::mem::replace(&mut self.definition, definition);
-        self.note_new_metrics(before.settings(), now);
+        self.note_measures(before.settings(), now);
         self.source = Source::File;
         if self.allocation() != allocation {
             self.reallocated = now;

@@ -108,6 +108,7 @@ fn experiment(old: old::Experiment, now: Time) -> wire::Experiment {
     wire::Experiment {
         breaches: Default::default(),
         metrics_since: Default::default(),
+        measured_by: Default::default(),
         name: old.name,
         weights_given: old.arms.iter().any(|arm| arm.weight != 1.0),
         arms: old.arms.into_iter().map(arm).collect(),

@@ -41,6 +41,7 @@ pub fn to_wire(experiment: &Experiment, newer: &SettingsJson) -> wire::Experimen
             .iter()
             .map(|(id, since)| (id.0.get(), since.0))
             .collect(),
+        measured_by: experiment.measured_by.clone().unwrap_or_default(),
     }
 }
 
@@ -61,7 +62,10 @@ pub fn from_wire(
         Invalid::check_name("arm", &arm)?;
         Ok::<_, Invalid>((arm, check::time(since)?))
     };
+    let measured_by = Some(record.measured_by).filter(|arm| !arm.is_empty());
+    measured_by.iter().try_for_each(|arm| Invalid::check_name("arm", arm))?;
     let experiment = Experiment {
+        measured_by,
         source: if record.from_file { Source::File } else { Source::Cli },
         reallocated: check::time(record.reallocated)?,
         pin: record.pin.map(pin).transpose()?,

@@ -209,6 +209,25 @@ async fn a_file_cannot_drop_the_first_arm_while_it_is_needed() {
 }
 
 #[tokio::test]
+async fn what_was_measured_by_one_first_arm_is_never_put_down_to_another() {
+    let mut sidecar = Sidecar::start().await;
+    sidecar.ctl("create shop --arms old,new --holdout 50%").await.ok();
+    let decisions = sidecar.choose_many("shop", 200).await;
+    sidecar.send(every(&decisions, "new", 2).map(|id| report_request(id, 1.0)).collect()).await;
+    for edit in ["update shop --holdout 0", "arm remove shop old -y", "arm add shop newer"] {
+        sidecar.ctl(edit).await.ok();
+    }
+    sidecar.restart().await;
+    assert_contains(&sidecar.inspect("shop").await.gain.unwrap().summary, "always serving old,");
+    for again in ["--holdout 50%", "--metric m=score --guardrail m<=+1%"] {
+        let refusal = sidecar.ctl(&format!("update shop {again}")).await.failed(1);
+        assert_contains(&refusal, r#"measured by "old""#);
+    }
+    sidecar.ctl("reset shop --yes").await.ok();
+    sidecar.ctl("update shop --holdout 50%").await.ok();
+}
+
+#[tokio::test]
 async fn a_breach_gives_no_means_over_decisions_that_could_have_no_value() {
     for earlier in
         ["--metric m=score --guardrail m<=+1%", "--metric complaint=conversion --count-when seen"]

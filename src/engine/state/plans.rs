@@ -158,8 +158,7 @@ fn check_first_arm(
     definition: &Definition,
 ) -> Result<(), Invalid> {
     let Some(stored) = catalog.stored(id) else { return Ok(()) };
-    let checked = definition.check_keeps_first_arm(&stored.definition);
-    checked.map_err(|cause| {
+    stored.check_first_arm(definition).map_err(|cause| {
         Invalid(format!("the experiments file, experiment {:?}: {cause}", stored.name))
     })
 }
