@@ -22,9 +22,6 @@ pub struct Learner {
     fitted: FittedModel,
     pace: Pace,
     chooser: Arc<Chooser>,
-    /// The chooser before it, and the arms that it is further behind on. Decisions have usually let
-    /// go of it by the next refresh, which then need not copy the figures of all the arms.
-    spare: Option<(Arc<Chooser>, Vec<usize>)>,
     /// The arms that the chooser is behind on. One may be there several times.
     changed: Vec<usize>,
     watch: Option<Box<Watch>>,
@@ -45,7 +42,6 @@ impl Learner {
             fitted,
             pace,
             chooser: chooser.into(),
-            spare: None,
             changed,
             watch,
         };
@@ -65,12 +61,6 @@ impl Learner {
             (self.fitted, self.pace) =
                 fit(&self.input, arms, &mut self.evidence, Some(&self.pace), now);
             self.changed = (0..arms).collect();
-            self.spare = None;
-        }
-        if Arc::strong_count(&self.chooser) > 1 {
-            self.take_spare();
-        } else {
-            self.spare = None;
         }
         let chooser = Arc::make_mut(&mut self.chooser);
         self.changed.drain(..).for_each(|arm| chooser.learn(arm, &self.fitted));
@@ -94,18 +84,6 @@ impl Learner {
 
     pub fn into_evidence(self) -> Evidence {
         self.evidence
-    }
-
-    /// Decisions are reading the chooser, so the next one is made from the spare, or else from a copy.
-    fn take_spare(&mut self) {
-        let (mut next, behind) =
-            self.spare.take().unwrap_or_else(|| (self.chooser.clone(), Vec::new()));
-        Arc::make_mut(&mut next).controls.clone_from(&self.chooser.controls);
-        let current = std::mem::replace(&mut self.chooser, next);
-        if self.changed.len() < self.positions.len() {
-            self.spare = Some((current, self.changed.clone()));
-        }
-        self.changed.extend(behind);
     }
 
     fn judge_guardrails(&mut self) {

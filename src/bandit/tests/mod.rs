@@ -5,7 +5,6 @@ mod estimating;
 mod measuring;
 mod ordering;
 mod probability;
-mod publishing;
 mod refunding;
 
 use std::time::Duration;
